@@ -1,0 +1,1 @@
+"""Panoptic segmentation with the DeepLab family of models."""

@@ -1,0 +1,1 @@
+"""The methods. Each is one file, one proto message and one row of `catalog.ARCHITECTURES`."""

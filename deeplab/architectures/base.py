@@ -1,0 +1,92 @@
+"""What a method must supply to be trained, evaluated and run."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from deeplab.backbones.base import Backbone
+from deeplab.config.check import PRECISIONS
+from deeplab.config.review import Review
+from deeplab.data.targets import TargetOptions
+from deeplab.datasets.info import DatasetInfo
+from deeplab.layers.base import Layer
+from deeplab.protos.config_pb2 import ExperimentOptions
+from deeplab.types import LabelMaps, Size
+
+
+class Network(Layer):
+    """A backbone and what follows it. It computes outputs and nothing else."""
+
+    encoder: Backbone
+
+    def __init__(self) -> None:
+        super().__init__("network")
+
+    @property
+    def checkpoint_items(self) -> dict[str, Layer]:
+        """The top-level entries of a checkpoint: "encoder", "semantic_last_layer" and so on."""
+        return dict(self.parts())
+
+
+class Architecture(abc.ABC):
+    """A network with its targets, losses and post-processing, made from a checked config."""
+
+    title: ClassVar[str]
+    class_count_field: ClassVar[str]
+    """The path, within `ModelOptions`, of the field that holds the number of classes."""
+
+    def __init__(self, config: ExperimentOptions, info: DatasetInfo) -> None:
+        self.config, self.info = config, info
+        keras.utils.set_random_seed(config.trainer_options.seed)
+        previous = keras.config.dtype_policy()
+        keras.config.set_dtype_policy(PRECISIONS[config.trainer_options.precision])
+        try:
+            self.network = self.create_network()
+            self.forward(tf.zeros([1, 33, 33, 3]))  # Layers make their variables when first run.
+        finally:
+            keras.config.set_dtype_policy(previous)
+
+    @classmethod
+    @abc.abstractmethod
+    def check(cls, review: Review, *, training: bool) -> None:
+        """Notes what this method cannot follow in an `ExperimentOptions`."""
+
+    @property
+    @abc.abstractmethod
+    def is_panoptic(self) -> bool:
+        """Whether predictions have instances, and not only classes."""
+
+    @property
+    @abc.abstractmethod
+    def loss_names(self) -> list[str]:
+        """The keys of `losses`."""
+
+    @abc.abstractmethod
+    def create_network(self) -> Network: ...
+
+    @abc.abstractmethod
+    def forward(self, images: tf.Tensor, *, training: bool = False, zoom: float = 1.0) -> Any:
+        """A NamedTuple of float32 outputs for [B, H, W, 3] images with values from 0 to 255.
+
+        With `zoom`, the network sees the images resized, but the outputs keep their shapes.
+        """
+
+    @abc.abstractmethod
+    def targets(self, labels: tf.Tensor, options: TargetOptions) -> Any:
+        """What `losses` compares the outputs with, from int32 [B, H, W] labels."""
+
+    @abc.abstractmethod
+    def losses(self, targets: Any, outputs: Any) -> dict[str, tf.Tensor]:
+        """Each weighted term of the loss, as [B]."""
+
+    @abc.abstractmethod
+    def postprocess(self, outputs: Any, size: Size) -> LabelMaps:
+        """Label maps at the input's `size`, from one image's outputs without the batch axis."""
+
+    def pictures(self, outputs: Any) -> Mapping[str, np.ndarray]:
+        """Colour pictures of one image's outputs that show how this method works."""
+        return {}

@@ -1,0 +1,22 @@
+"""Every method, by the name of its message in `ModelOptions`."""
+
+from deeplab.architectures.base import Architecture
+from deeplab.architectures.deeplab_v3 import DeepLabV3
+from deeplab.architectures.deeplab_v3_plus import DeepLabV3Plus
+from deeplab.architectures.panoptic_deeplab import PanopticDeepLab
+from deeplab.errors import ConfigError
+from deeplab.protos.config_pb2 import ExperimentOptions
+
+ARCHITECTURES: dict[str, type[Architecture]] = {
+    "deeplab_v3": DeepLabV3,
+    "deeplab_v3_plus": DeepLabV3Plus,
+    "panoptic_deeplab": PanopticDeepLab,
+}
+
+
+def architecture_of(config: ExperimentOptions) -> type[Architecture]:
+    name = config.model_options.WhichOneof("meta_architecture")
+    if name not in ARCHITECTURES:
+        problem = f".{name}: this method is not supported" if name else " names no method"
+        raise ConfigError(f"model_options{problem}. Use one of: {', '.join(ARCHITECTURES)}.")
+    return ARCHITECTURES[name]

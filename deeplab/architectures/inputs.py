@@ -1,0 +1,49 @@
+"""From `DatasetOptions` to the plain settings of the input pipeline."""
+
+from collections.abc import Sequence
+
+from deeplab.config.check import AUTOAUGMENT_POLICIES
+from deeplab.data.augment import Augmentation
+from deeplab.data.geometry import InputFit, ResizeRule
+from deeplab.data.targets import TargetOptions
+from deeplab.protos.dataset_pb2 import DatasetOptions
+from deeplab.types import Size
+
+
+def create_augmentation(options: DatasetOptions) -> Augmentation:
+    augmentations = options.augmentations
+    return Augmentation(
+        crop=_crop(options),
+        resize=_resize_rule(options),
+        min_scale=augmentations.min_scale_factor,
+        max_scale=augmentations.max_scale_factor,
+        scale_step=augmentations.scale_factor_step_size,
+        color_magnitude=AUTOAUGMENT_POLICIES.get(augmentations.autoaugment_policy_name, 0.0),
+    )
+
+
+def create_fit(options: DatasetOptions) -> InputFit:
+    return InputFit(_crop(options), _resize_rule(options))
+
+
+def create_target_options(options: DatasetOptions) -> TargetOptions:
+    weighted = options.increase_small_instance_weights
+    return TargetOptions(
+        sigma=options.sigma,
+        small_instance_area=options.small_instance_threshold if weighted else 0,
+        small_instance_weight=options.small_instance_weight,
+        max_things=options.max_thing_id,
+    )
+
+
+def _crop(options: DatasetOptions) -> Size:
+    return options.crop_size[0], options.crop_size[1]
+
+
+def _resize_rule(options: DatasetOptions) -> ResizeRule:
+    def limit(sides: Sequence[int]) -> Size | None:
+        return (sides[0], sides[-1]) if sides and min(sides) > 0 else None
+
+    return ResizeRule(
+        limit(options.min_resize_value), limit(options.max_resize_value), options.resize_factor
+    )

@@ -1,0 +1,48 @@
+"""The interface that lets any backbone serve any head."""
+
+import dataclasses
+
+import tensorflow as tf
+
+from deeplab.layers.norm import Norm
+from deeplab.weights.encoder import Encoder
+
+Features = dict[str, tf.Tensor]
+
+DROP_PATH_SCHEDULES = ("constant", "linear")
+
+
+@dataclasses.dataclass(frozen=True)
+class BackboneSettings:
+    """The choices that a config can make, under the config's names."""
+
+    norm: Norm = dataclasses.field(default_factory=Norm)
+    output_stride: int = 32
+    use_squeeze_and_excite: bool = False
+    drop_path_keep_prob: float = 1.0
+    drop_path_schedule: str = "constant"
+    stem_width_multiplier: float = 1.0
+    backbone_width_multiplier: float = 1.0
+    backbone_layer_multiplier: float = 1.0
+    use_sac_beyond_stride: int = -1
+
+    def keep_prob(self, progress: float) -> float:
+        """The chance that a block is kept, `progress` of the way from the stem to the end."""
+        share = progress if self.drop_path_schedule == "linear" else 1.0
+        return 1 - (1 - self.drop_path_keep_prob) * share
+
+
+class Backbone(Encoder):
+    """Maps normalised [B, H, W, 3] images to features by name.
+
+    Each has `res1` to `res5`, at nominal strides 2 to 32, and `stage1` to `stage5`: the same
+    features before their activation, where there is one to leave out.
+    """
+
+    def __init__(self, variant: str, settings: BackboneSettings) -> None:
+        super().__init__(variant)
+        self.strides: dict[str, int] = {
+            f"{kind}{level}": min(2**level, settings.output_stride)
+            for kind in ("res", "stage")
+            for level in range(1, 6)
+        }

@@ -1,0 +1,103 @@
+"""Where the blocks of a residual stage stand, and what they are made of."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from deeplab.backbones.base import BackboneSettings
+from deeplab.layers.activations import Activation, hard_sigmoid, relu
+from deeplab.layers.base import Layer
+from deeplab.layers.conv import ConvNorm
+from deeplab.layers.residual import Residual
+from deeplab.layers.squeeze_excite import SqueezeExcite
+
+
+class Site(NamedTuple):
+    """A block's place. Nominal strides are those of the network without any dilation."""
+
+    number: int  # From 1 within the stage.
+    nominal_in: int
+    nominal_out: int
+    output_stride: int
+
+    @property
+    def stride(self) -> int:
+        return self.nominal_out // self.nominal_in if self.nominal_in < self.output_stride else 1
+
+    @property
+    def rate_in(self) -> int:
+        """The dilation that makes up for the strides left out before this block."""
+        return max(self.nominal_in // self.output_stride, 1)
+
+    @property
+    def rate_out(self) -> int:
+        return max(self.nominal_out // self.output_stride, 1)
+
+
+def sites(depth: int, nominal_in: int, nominal_out: int, output_stride: int) -> Iterator[Site]:
+    """The blocks of a stage, of which only the first changes the resolution."""
+    for number in range(1, depth + 1):
+        yield Site(number, nominal_in if number == 1 else nominal_out, nominal_out, output_stride)
+
+
+@dataclasses.dataclass(frozen=True)
+class Blocks:
+    """Makes the residual blocks of one network. `channels` is always a block's output width."""
+
+    settings: BackboneSettings
+    activation: Activation = relu
+    drop_path_from: int = 16  # The nominal stride of the first block that can be dropped.
+
+    def basic(self, site: Site, channels: int) -> Residual:
+        """Two 3x3 convolutions."""
+        first = self._spatial(channels, "_conv1_bn_act", site, site.stride, site.rate_in)
+        second = self._spatial(channels, "_conv2_bn", site, 1, site.rate_out, last=True)
+        return self._residual([first, second], site, channels)
+
+    def bottleneck(self, site: Site, channels: int, *, middle: int = 1) -> Residual:
+        """1x1 to a quarter of the width, 3x3 to `middle` quarters, and 1x1 back."""
+        width = channels // 4
+        mixer = self._spatial(middle * width, "_conv2_bn_act", site, site.stride, site.rate_in)
+        return self._sandwich(width, mixer, site, channels)
+
+    def keep_prob(self, site: Site) -> float:
+        if site.nominal_in < self.drop_path_from:
+            return 1.0
+        return self.settings.keep_prob((math.log2(site.nominal_in) - 1) / 4)
+
+    def _sandwich(self, width: int, mixer: Layer, site: Site, channels: int) -> Residual:
+        norm = self.settings.norm
+        reduce = ConvNorm(width, name="_conv1_bn_act", norm=norm, activation=self.activation)
+        expand = ConvNorm(channels, name="_conv3_bn", norm=norm, gamma=0)
+        return self._residual([reduce, mixer, expand], site, channels)
+
+    def _spatial(
+        self, channels: int, name: str, site: Site, stride: int, rate: int, *, last: bool = False
+    ) -> Layer:
+        return ConvNorm(
+            channels,
+            3,
+            name=name,
+            norm=self.settings.norm,
+            activation=None if last else self.activation,
+            stride=stride,
+            rate=rate,
+            gamma=0 if last else 1,  # A new block starts as the identity.
+        )
+
+    def _residual(self, branch: list[Layer], site: Site, channels: int) -> Residual:
+        if self.settings.use_squeeze_and_excite:
+            branch.append(SqueezeExcite(name="_squeeze_and_excite", gate=hard_sigmoid))
+        return Residual(
+            branch,
+            name=f"_block{site.number}",
+            channels=channels,
+            norm=self.settings.norm,
+            activation=self.activation,
+            stride=site.stride,
+            keep_prob=self.keep_prob(site),
+        )
+
+
+BlockMaker = Callable[[Blocks, Site, int], Residual]

@@ -1,0 +1,156 @@
+"""The checks that hold for every method. Architectures add their own."""
+
+import math
+from collections.abc import Callable, Collection
+
+from deeplab.config import fields
+from deeplab.config.load import PLACEHOLDER
+from deeplab.config.review import Review
+from deeplab.datasets.builtin import BUILTIN_DATASETS, MULTI_CAMERA_DATASETS
+from deeplab.errors import suggest
+
+TRAIN_SPLIT, EVAL_SPLIT = "train_dataset_options", "eval_dataset_options"
+
+PRECISIONS = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
+AUTOAUGMENT_POLICIES = {  # The share of full strength that each name stands for.
+    "simple_classification_policy": 1.0,
+    "simple_classification_policy_magnitude_scale_0.2": 0.2,
+}
+RAW_FORMATS = ("two_channel_png", "three_channel_png", "two_channel_numpy_array")
+
+# The allowed values of numeric fields, by field name. Any number not listed must be 0 or more.
+_RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
+    (
+        "above 0",
+        lambda value: value > 0,
+        """aspp_channels atrous_rates backbone_layer_multiplier backbone_width_multiplier
+        base_learning_rate batch_size batchnorm_epsilon channels_project count crop_size
+        decoder_channels eval_interval eval_scales head_channels max_nonfinite_steps
+        max_scale_factor max_thing_id min_scale_factor nms_kernel num_checkpoints_to_keep
+        num_classes output_channels panoptic_label_divisor save_checkpoints_steps
+        save_summaries_steps sigma size stem_width_multiplier steps_per_loop
+        training_number_of_steps""",
+    ),
+    ("above 0 and at most 1", lambda value: 0 < value <= 1, "drop_path_keep_prob top_k_percent"),
+    ("at least 0 and below 1", lambda v: 0 <= v < 1, "aspp_dropout_rate batchnorm_momentum"),
+    (
+        "from 0 to 1",
+        lambda value: 0 <= value <= 1,
+        """overlapping_threshold pixel_confidence_threshold segment_confidence_threshold
+        transformer_class_confidence_threshold transformer_class_confidence_threshold_stuff
+        transformer_class_confidence_threshold_thing""",
+    ),
+    ("above 0, or -1 for all", lambda v: v > 0 or v == -1, "eval_steps keep_k_centers"),
+    ("-1 or more", lambda v: v >= -1, "continuous_eval_timeout use_sac_beyond_stride"),
+    ("a number", math.isfinite, "id max_resize_value min_resize_value"),
+)
+_RANGE_OF = {name: (words, test) for words, test, names in _RANGES for name in names.split()}
+
+
+def check_values(review: Review) -> None:
+    for path, owner, field in fields.walk(review.options):
+        words, allowed = _RANGE_OF.get(field.name, ("0 or more", lambda value: value >= 0))
+        for value in fields.values_of(owner, field.name):
+            if not isinstance(value, str) and not (math.isfinite(value) and allowed(value)):
+                review.refuse(path, f"must be {words}, not {fields.show(value)}.")
+
+
+def check_placeholders(review: Review, used: Collection[str]) -> None:
+    """Refuses an unfilled ${NAME} in the fields whose paths start with one of `used`."""
+    for path, owner, field in fields.walk(review.options):
+        if field.type == field.TYPE_STRING and path.startswith(tuple(used)):
+            for name in PLACEHOLDER.findall(" ".join(fields.values_of(owner, field.name))):
+                review.refuse(
+                    path,
+                    f"${{{name}}} is not filled in. Set the environment variable {name}, "
+                    f"or pass --override {path}=VALUE.",
+                )
+
+
+def check_trainer(trainer: Review) -> None:
+    trainer.choice("precision", PRECISIONS)
+    solver = trainer["solver_options"]
+    options = solver.options
+    solver.choice("optimizer", ("adam", "adamw", "sgd"))
+    solver.choice("learning_policy", ("poly", "cosine"))
+    if options.optimizer != "adamw":
+        solver.unused('without optimizer: "adamw"', "adamw_weight_decay")
+    if options.learning_policy == "cosine":
+        solver.unused("on a cosine schedule", "poly_learning_power", "poly_end_learning_rate")
+    if options.use_gradient_clipping:
+        solver.require(options.clip_gradient_norm > 0, "clip_gradient_norm", "must be above 0.")
+    else:
+        solver.unused("without use_gradient_clipping: true", "clip_gradient_norm")
+    if options.warmup_steps >= options.training_number_of_steps:
+        solver.notes.append(
+            f"The run ends within its {options.warmup_steps} warmup_steps, so the learning rate "
+            "never reaches base_learning_rate."
+        )
+
+
+def check_evaluator(evaluator: Review) -> None:
+    evaluator.choice("raw_panoptic_format", RAW_FORMATS)
+
+
+def check_split(split: Review, *, training: bool) -> None:
+    options = split.options
+    _check_source(split)
+    _check_sizes(split)
+    split.unused("on single images", "use_two_frames", "use_next_frame", "cameras_to_use")
+    if not options.increase_small_instance_weights:
+        reason = "without increase_small_instance_weights: true"
+        split.unused(reason, "small_instance_threshold")
+        if options.small_instance_weight != 1:
+            split.idle(reason, "small_instance_weight")
+    if not training:
+        split.unused("in evaluation", "augmentations")
+        return
+    split.require(
+        options.decode_groundtruth_label, "decode_groundtruth_label", "training needs labels."
+    )
+    augmentations = split["augmentations"]
+    low, high = augmentations.options.min_scale_factor, augmentations.options.max_scale_factor
+    augmentations.require(
+        low <= high, "min_scale_factor", f"{low:g} is above the maximum, {high:g}."
+    )
+    if augmentations.options.autoaugment_policy_name:
+        augmentations.choice("autoaugment_policy_name", AUTOAUGMENT_POLICIES)
+    augmentations.require(
+        not augmentations.options.HasField("panoptic_copy_paste"),
+        "panoptic_copy_paste",
+        "is not supported.",
+    )
+
+
+def check_class_table(split: Review) -> None:
+    options, name = split.options, split.options.dataset
+    if name in MULTI_CAMERA_DATASETS:
+        split.refuse("dataset", f"{name!r} is a multi-camera dataset, which is not supported.")
+    elif name in BUILTIN_DATASETS:
+        reason = f"with the built-in dataset {name!r}"
+        split.unused(reason, "categories", "ignore_label", "panoptic_label_divisor")
+    elif name and not options.categories:
+        split.refuse(
+            "dataset",
+            f"{name!r} is not a built-in dataset. {suggest(name, BUILTIN_DATASETS)} For your own "
+            "data, list its `categories`, or leave `dataset` out and name a COCO panoptic file.",
+        )
+    for category in split.each("categories"):
+        category.present("name")
+
+
+def _check_source(split: Review) -> None:
+    options = split.options
+    if options.HasField("generated_scenes"):
+        split.unused("with generated_scenes", "dataset", "file_pattern", "image_dir", "label_dir")
+        split.unused("with generated_scenes", "ignore_label", "panoptic_label_divisor")
+    else:
+        split.present("file_pattern")
+
+
+def _check_sizes(split: Review) -> None:
+    crop = list(split.options.crop_size)
+    split.require(len(crop) == 2, "crop_size", f"must be [height, width], not {crop}.")
+    for name in ("min_resize_value", "max_resize_value"):
+        sides = list(getattr(split.options, name))
+        split.require(len(sides) <= 2, name, f"must be [side] or [height, width], not {sides}.")

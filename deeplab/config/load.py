@@ -1,0 +1,128 @@
+"""From a text file, overrides and the environment to an `ExperimentOptions`."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from google.protobuf import text_encoding, text_format
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.message import Message
+
+from deeplab.config import fields
+from deeplab.datasets.files import gfile, read_bytes
+from deeplab.errors import ConfigError, suggest
+from deeplab.protos.config_pb2 import ExperimentOptions
+
+PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
+
+_UNKNOWN_FIELD = re.compile(r'Message type "(.+?)" has no field named "(.+?)"')
+_PACKAGE = Path(__file__).parents[1]
+
+
+def load_config(path: str, overrides: Iterable[str] = ()) -> ExperimentOptions:
+    """Placeholders that the environment lacks are left for `check_config` to judge."""
+    config = parse_config(_read_text(path), path)
+    for override in overrides:
+        apply_override(config, override)
+    _fill_placeholders(config)
+    if not config.experiment_name:
+        config.experiment_name = posixpath.splitext(posixpath.basename(path))[0]
+    return config
+
+
+def parse_config(text: str, path: str = "config") -> ExperimentOptions:
+    try:
+        return text_format.Parse(text, ExperimentOptions())
+    except text_format.ParseError as error:
+        line = f", line {error.GetLine()}" if error.GetLine() else ""
+        raise ConfigError(f"{path}{line}: {_explain(error)}") from None
+
+
+def apply_override(config: Message, override: str) -> None:
+    """Applies `path.to.field=VALUE`. `name[2]` picks from a list; an empty VALUE clears."""
+    path, equals, value = (part.strip() for part in override.partition("="))
+    try:
+        if not equals:
+            raise ConfigError("Write it as path.to.field=VALUE.")
+        *parents, name = path.split(".")
+        for parent in parents:
+            config = _descend(config, parent)
+        field = _field(config.DESCRIPTOR, name)
+        config.ClearField(name)
+        if value:
+            if field.type == field.TYPE_STRING:
+                value = _quoted(value, fields.is_list(config, name))
+            text_format.Merge(f"{name}: {value}", config)
+    except text_format.ParseError as error:
+        raise ConfigError(f"--override {override}: {_explain(error)}") from None
+    except ConfigError as error:
+        raise ConfigError(f"--override {override}: {error}") from None
+
+
+def _read_text(path: str) -> str:
+    # A recipe's path works from any folder, as configs/ is installed inside the package.
+    recipes = [str(root / path) for root in (_PACKAGE, _PACKAGE.parent)]
+    places = [path, *recipes] if path.startswith("configs/") else [path]
+    found = next((place for place in places if gfile.exists(place)), None)
+    if found is None:
+        raise ConfigError(f"The config file {path} does not exist.")
+    try:
+        return read_bytes(found).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _field(message: Descriptor, name: str) -> FieldDescriptor:
+    if name not in message.fields_by_name:
+        raise ConfigError(_no_such_field(message, name))
+    return message.fields_by_name[name]
+
+
+def _no_such_field(message: Descriptor, name: str) -> str:
+    return f"{message.name} has no field {name!r}. {suggest(name, list(message.fields_by_name))}"
+
+
+def _descend(message: Message, step: str) -> Message:
+    name, _, index = step.removesuffix("]").partition("[")
+    if not _field(message.DESCRIPTOR, name).message_type:
+        raise ConfigError(f"{name} has no fields of its own.")
+    child = getattr(message, name)
+    if not fields.is_list(message, name) and not index:
+        return child
+    if not (fields.is_list(message, name) and index.isdecimal() and int(index) < len(child)):
+        raise ConfigError(f"{step} names no entry. Entries of a list go by {name}[0] and so on.")
+    return child[int(index)]
+
+
+def _quoted(value: str, is_list: bool) -> str:
+    if is_list and value.startswith("[") and value.endswith("]"):
+        members = re.findall(r""""[^"]*"|'[^']*'|[^,\s][^,]*""", value[1:-1])
+        return f"[{', '.join(_quoted(member.strip(), False) for member in members)}]"
+    return value if value[0] in "'\"" and value[0] == value[-1] else quote(value)
+
+
+def quote(text: str) -> str:
+    """`text` as a string literal of the text format."""
+    return f'"{text_encoding.CEscape(text, as_utf8=True)}"'
+
+
+def _explain(error: text_format.ParseError) -> str:
+    if unknown := _UNKNOWN_FIELD.search(str(error)):
+        pool = ExperimentOptions.DESCRIPTOR.file.pool
+        return _no_such_field(pool.FindMessageTypeByName(unknown[1]), unknown[2])
+    return re.sub(r"^\d+:\d+ : ", "", str(error))[:300]
+
+
+def _fill_placeholders(config: Message) -> None:
+    for _, owner, field in list(fields.walk(config)):
+        if field.type == field.TYPE_STRING:
+            filled = [
+                PLACEHOLDER.sub(lambda match: os.environ.get(match[1], match[0]), text)
+                for text in fields.values_of(owner, field.name)
+            ]
+            if fields.is_list(owner, field.name):
+                getattr(owner, field.name)[:] = filled
+            else:
+                setattr(owner, field.name, filled[0])

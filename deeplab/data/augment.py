@@ -1,0 +1,42 @@
+"""From a whole example to a training crop."""
+
+import dataclasses
+
+import tensorflow as tf
+
+from deeplab.data import geometry
+from deeplab.data.color import autoaugment
+from deeplab.ops.randomness import derive
+from deeplab.types import Size
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """Resize, random scale, crop and flip, done as one resampling; then colour; then padding."""
+
+    crop: Size
+    resize: geometry.ResizeRule = dataclasses.field(default_factory=geometry.ResizeRule)
+    min_scale: float = 1.0
+    max_scale: float = 1.0
+    scale_step: float = 0.0
+    color_magnitude: float = 0.0  # Scales AutoAugment's magnitudes; 0 turns it off.
+
+    def __call__(
+        self, image: tf.Tensor, label: tf.Tensor, seed: tf.Tensor, *, padding_label: int
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """uint8 [H, W, 3] and int32 [H, W], at the size of the crop."""
+        scaled = geometry.scale_sides(self.resize(tf.shape(label)), self._scale(derive(seed, 0)))
+        window = geometry.draw_window(scaled, self.crop, derive(seed, 1))
+        image, label = geometry.cut_image(image, window), geometry.cut_label(label, window)
+        if self.color_magnitude:
+            image = autoaugment(image, self.color_magnitude, derive(seed, 2))
+        return (
+            geometry.pad_to(image, self.crop, round(geometry.PADDING_GREY), window.margin),
+            geometry.pad_to(label, self.crop, padding_label, window.margin),
+        )
+
+    def _scale(self, seed: tf.Tensor) -> tf.Tensor:
+        if not self.scale_step:
+            return tf.random.stateless_uniform([], seed, self.min_scale, self.max_scale)
+        choices = geometry.scale_choices(self.min_scale, self.max_scale, self.scale_step)
+        return tf.gather(choices, tf.random.stateless_uniform([], seed, 0, len(choices), tf.int32))

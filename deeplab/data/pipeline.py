@@ -1,0 +1,105 @@
+"""`tf.data` pipelines over a `Source`."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from deeplab.data.augment import Augmentation
+from deeplab.datasets.source import Example, Source
+from deeplab.errors import DataError
+from deeplab.ops.randomness import derive
+from deeplab.types import Batch, EvalBatch
+
+_FAULT = re.compile(r"<data fault ([0-9a-f]+)>")
+
+
+def training_batches(
+    source: Source,
+    augmentation: Augmentation,
+    *,
+    batch_size: int,
+    seed: int = 0,
+    first_step: int = 0,
+    keep_instances: bool = True,
+    context: tf.distribute.InputContext | None = None,
+) -> tf.data.Dataset:
+    """An endless stream of `Batch`es, each holding one replica's share of `batch_size`.
+
+    The n-th crop of a run depends only on `seed` and n. So a resumed run continues the stream
+    from `first_step` at no cost, and any number of workers together read the same stream.
+    """
+    context = context or tf.distribute.InputContext()
+    info = source.info
+
+    @functools.lru_cache(maxsize=4)
+    def epoch_order(epoch: int) -> np.ndarray:
+        return np.random.default_rng([seed, epoch]).permutation(len(source))
+
+    def example_at(position: int) -> Example:
+        epoch, offset = divmod(position, len(source))
+        return source[int(epoch_order(epoch)[offset])]
+
+    def crop_at(position: tf.Tensor) -> Batch:
+        _, image, label = _read(example_at, position)
+        crop_seed = derive(tf.constant([seed, 0]), position)
+        image, label = augmentation(image, label, crop_seed, padding_label=info.void_label)
+        return Batch(image, label if keep_instances else label - label % info.label_divisor)
+
+    share = batch_size // context.num_input_pipelines
+    own = context.input_pipeline_id * share + tf.range(share, dtype=tf.int64)
+    positions = tf.data.Dataset.counter(first_step).map(lambda step: step * batch_size + own)
+    crops = positions.unbatch().map(_plain(crop_at), tf.data.AUTOTUNE, deterministic=True)
+    replica_batch = context.get_per_replica_batch_size(batch_size)
+    return crops.batch(replica_batch, drop_remainder=True).prefetch(tf.data.AUTOTUNE)
+
+
+def evaluation_batches(
+    source: Source, *, batch_size: int, keep_instances: bool = True
+) -> tf.data.Dataset:
+    """One pass of `EvalBatch`es, in order. The last may be short."""
+
+    def example_at(index: tf.Tensor) -> EvalBatch:
+        name, image, label = _read(source.__getitem__, index)
+        if not keep_instances:
+            label -= label % source.info.label_divisor
+        return EvalBatch(image, label, tf.shape(label), name, index)
+
+    indices = tf.data.Dataset.range(len(source))
+    examples = indices.map(_plain(example_at), tf.data.AUTOTUNE, deterministic=True)
+    return examples.padded_batch(batch_size).prefetch(2)
+
+
+@contextlib.contextmanager
+def data_errors() -> Iterator[None]:
+    """Raises a source's `DataError` as itself, instead of as the op error that carries it."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        if fault := _FAULT.search(error.message):
+            raise DataError(bytes.fromhex(fault[1]).decode()) from None
+        raise
+
+
+def _read(read: Callable[[int], Example], index: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """The example as tensors. Decoders release the GIL, so calls run in parallel."""
+
+    def arrays(index: np.ndarray) -> tuple[object, ...]:
+        try:
+            return "", *read(int(index))
+        except DataError as error:
+            # In hexadecimal, because the assertion would escape quotes and accents.
+            fault = f"<data fault {str(error).encode(errors='replace').hex()}>"
+            return fault, "", np.zeros((1, 1, 3), np.uint8), np.zeros((1, 1), np.int32)
+
+    types = (tf.string, tf.string, tf.uint8, tf.int32)
+    fault, *example = tf.numpy_function(arrays, [index], types, stateful=False)
+    with tf.control_dependencies([tf.debugging.Assert(fault == "", [fault])]):
+        shapes: tuple[list[int | None], ...] = ([], [None, None, 3], [None, None])
+        return tuple(map(tf.ensure_shape, example, shapes))
+
+
+_plain = tf.autograph.experimental.do_not_convert

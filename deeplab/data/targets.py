@@ -1,0 +1,157 @@
+"""Training targets from int32 [B, H, W] labels.
+
+Everything here is a whole-batch operation with static shapes, so it compiles into the training
+step and its cost does not depend on the number of instances.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from deeplab.datasets.info import DatasetInfo
+
+
+@dataclasses.dataclass(frozen=True)
+class TargetOptions:
+    sigma: float = 8.0
+    small_instance_area: int = 0  # Instances of fewer pixels get `small_instance_weight`.
+    small_instance_weight: float = 1.0
+    max_things: int = 128
+
+
+class SemanticTargets(NamedTuple):
+    classes: tf.Tensor  # int32 [B, H, W]
+    weight: tf.Tensor  # [B, H, W]; 0 on void
+
+
+class CenterTargets(NamedTuple):
+    heatmap: tf.Tensor  # [B, H, W]
+    heatmap_weight: tf.Tensor  # [B, H, W]; 0 on void and crowds
+    offsets: tf.Tensor  # [B, H, W, 2]
+    offset_weight: tf.Tensor  # [B, H, W]; 1 on instances
+
+
+class ThingIdTargets(NamedTuple):
+    mask: tf.Tensor  # int32 [B, H, W]: instances from 0 in reading order; -1 elsewhere
+    classes: tf.Tensor  # int32 [B, max_things]; -1 past the last instance
+    left_out: tf.Tensor  # bool [B, H, W]: instances for which there was no id
+
+
+class Instances:
+    """Gives every possible (image, thing class, instance) a slot, for sums over instances."""
+
+    def __init__(self, labels: tf.Tensor, info: DatasetInfo) -> None:
+        self.info = info
+        self.classes = labels // info.label_divisor
+        numbers = labels - self.classes * info.label_divisor
+        is_thing = tf.gather(info.is_thing, self.classes)
+        self.is_crowd = is_thing & (numbers == 0)
+        self.is_member = is_thing & (numbers > 0)
+
+        # Slot 0 of a class would be its crowd, so the first one can stand for "no instance".
+        self.slots_per_image = max(len(info.thing_classes), 1) * info.label_divisor
+        first_slots = (np.cumsum(info.is_thing, dtype=np.int32) - 1) * info.label_divisor
+        slots = tf.where(self.is_member, tf.gather(first_slots, self.classes) + numbers, 0)
+        self._batch = labels.shape[0]
+        self._slots = slots + tf.range(self._batch)[:, None, None] * self.slots_per_image
+        self.areas = self.total(tf.ones_like(labels))
+
+    def total(self, values: tf.Tensor) -> tf.Tensor:
+        """Sums [B, H, W] over each instance, as [B, slots]."""
+        return self._reduce(tf.math.unsorted_segment_sum, values)
+
+    def least(self, values: tf.Tensor) -> tf.Tensor:
+        return self._reduce(tf.math.unsorted_segment_min, values)
+
+    def spread(self, values: tf.Tensor) -> tf.Tensor:
+        """Gives each pixel its instance's entry of [B, slots]."""
+        return tf.gather(tf.reshape(values, [-1]), self._slots)
+
+    def _reduce(self, reduction: Callable[..., tf.Tensor], values: tf.Tensor) -> tf.Tensor:
+        values = tf.broadcast_to(values, self._slots.shape)
+        slots = tf.where(self.is_member, self._slots, -1)  # Negative ids are dropped.
+        reduced = reduction(values, slots, self._batch * self.slots_per_image)
+        return tf.reshape(reduced, [self._batch, self.slots_per_image])
+
+
+def semantic_targets(instances: Instances, options: TargetOptions) -> SemanticTargets:
+    weight = tf.cast(instances.classes != instances.info.ignore_label, tf.float32)
+    if options.small_instance_area:
+        small = instances.spread(instances.areas < options.small_instance_area)
+        weight = tf.where(instances.is_member & small, options.small_instance_weight, weight)
+    return SemanticTargets(instances.classes, weight)
+
+
+def center_targets(instances: Instances, options: TargetOptions) -> CenterTargets:
+    """A Gaussian bump at each instance's centre of mass, and each pixel's offset to it."""
+    batch, height, width = instances.classes.shape
+    rows, columns = tf.range(height)[:, None], tf.range(width)
+    center_y, center_x = (_rounded_mean(instances, values) for values in (rows, columns))
+    offsets = [instances.spread(center_y) - rows, instances.spread(center_x) - columns]
+    offset_weight = tf.cast(instances.is_member, tf.float32)
+
+    pixels = (tf.range(batch)[:, None] * height + center_y) * width + center_x
+    pixels = tf.where(instances.areas > 0, pixels, -1)
+    peaks = tf.math.unsorted_segment_sum(tf.ones(pixels.shape), pixels, batch * height * width)
+    heatmap = tf.minimum(tf.reshape(peaks, [batch, height, width]), 1.0)
+    for axis in (1, 2):
+        heatmap = _widen_peaks(heatmap, options.sigma, axis)
+
+    labelled = instances.classes != instances.info.ignore_label
+    return CenterTargets(
+        heatmap=heatmap,
+        heatmap_weight=tf.cast(labelled & ~instances.is_crowd, tf.float32),
+        offsets=tf.cast(tf.stack(offsets, axis=-1), tf.float32) * offset_weight[..., None],
+        offset_weight=offset_weight,
+    )
+
+
+def thing_id_targets(instances: Instances, options: TargetOptions) -> ThingIdTargets:
+    """Numbers the instances of each image. If there are too many, the largest get the numbers."""
+    batch, height, width = instances.classes.shape
+    count = min(options.max_things, instances.slots_per_image)
+    areas, slots = tf.math.top_k(instances.areas, count)
+    first_pixels = instances.least(tf.reshape(tf.range(height * width), [height, width]))
+    order = tf.argsort(tf.gather(first_pixels, slots, batch_dims=1), stable=True)
+    present, slots = (tf.gather(values, order, batch_dims=1) for values in (areas > 0, slots))
+
+    numbers = tf.where(present, tf.range(1, count + 1), 0)
+    flat_slots = slots + tf.range(batch)[:, None] * instances.slots_per_image
+    table = tf.math.unsorted_segment_sum(numbers, flat_slots, batch * instances.slots_per_image)
+    mask = instances.spread(table) - 1
+
+    thing_classes = instances.info.thing_classes or [-1]
+    classes = tf.where(present, tf.gather(thing_classes, slots // instances.info.label_divisor), -1)
+    classes = tf.pad(classes, [[0, 0], [0, options.max_things - count]], constant_values=-1)
+    return ThingIdTargets(mask, classes, instances.is_member & (mask < 0))
+
+
+def _rounded_mean(instances: Instances, coordinates: tf.Tensor) -> tf.Tensor:
+    # Summed as int64: a large instance overflows int32, and float32 sums drift.
+    total = tf.cast(instances.total(tf.cast(coordinates, tf.int64)), tf.float32)
+    return tf.cast(tf.round(total / tf.cast(tf.maximum(instances.areas, 1), tf.float32)), tf.int32)
+
+
+def _widen_peaks(heatmap: tf.Tensor, sigma: float, axis: int) -> tf.Tensor:
+    """Like a Gaussian blur along `axis`, with the maximum in place of the sum.
+
+    A 2-D Gaussian is a product of two 1-D ones, so two passes give each pixel the height of the
+    highest bump over it. Where 3 sigma is not whole, the bump sits a fraction of a pixel off
+    its centre, as it did when the published weights were trained.
+    """
+    taps, middle = int(6 * sigma + 3), 3 * sigma + 1
+    reach = round(middle)
+    widths = [[0, 0]] * 3
+    widths[axis] = [taps - 1 - reach, reach]
+    padded = tf.pad(heatmap, widths)
+    result = tf.zeros_like(heatmap)
+    for tap in range(taps):
+        start = [0, 0, 0]
+        start[axis] = taps - 1 - tap
+        height = math.exp(-((tap - middle) ** 2) / (2 * sigma**2))
+        result = tf.maximum(result, height * tf.slice(padded, start, heatmap.shape))
+    return result

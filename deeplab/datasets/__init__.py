@@ -1,0 +1,1 @@
+"""Class tables, and readers that turn files on disk into photos with label maps."""

@@ -1,0 +1,61 @@
+"""Files on any file system that TensorFlow knows, such as gs://."""
+
+import json
+import uuid
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from deeplab.errors import DataError
+
+gfile = tf.io.gfile
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        with gfile.GFile(path, "rb") as file:
+            return file.read()
+    except tf.errors.NotFoundError:
+        raise DataError(f"{path} does not exist.") from None
+    except tf.errors.OpError as error:
+        raise DataError(f"{path} cannot be read: {error.message}") from None
+
+
+def read_json(path: str) -> Any:
+    content = read_bytes(path)
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON: {error}.") from None
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    """Writes all of `content` or nothing, and makes the folder if need be."""
+    folder, _, _ = path.rpartition("/")
+    gfile.makedirs(folder or ".")
+    draft = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
+    try:
+        with gfile.GFile(draft, "wb") as file:
+            file.write(content)
+        gfile.rename(draft, path, overwrite=True)
+    finally:
+        if gfile.exists(draft):
+            gfile.remove(draft)
+
+
+def match_files(patterns: Iterable[str]) -> list[str]:
+    """The files of each pattern in turn, once each. Every pattern must match something."""
+    paths: list[str] = []
+    for pattern in patterns:
+        if gfile.isdir(pattern):
+            raise DataError(f"{pattern} is a folder. Name its files, as in {pattern}/train-*.")
+        try:
+            # A literal path comes first, because real names hold brackets too.
+            matches = [pattern] if gfile.exists(pattern) else sorted(gfile.glob(pattern))
+        except tf.errors.NotFoundError:
+            matches = []
+        if not matches:
+            raise DataError(f"{pattern!r} matches no file. Correct the path, or remove it.")
+        paths += matches
+    return list(dict.fromkeys(paths))

@@ -1,0 +1,63 @@
+"""Photos and label images as arrays."""
+
+import io
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from deeplab.datasets.files import read_bytes, write_bytes
+from deeplab.errors import DataError
+
+MAX_PIXELS = 80_000_000
+
+
+def open_image(path: str) -> Image.Image:
+    return decode_image(read_bytes(path), path)
+
+
+def decode_image(content: bytes, path: str) -> Image.Image:
+    """Goes by the content, whatever the extension says. `path` is for messages."""
+    try:
+        image = Image.open(io.BytesIO(content))
+        if image.width * image.height <= MAX_PIXELS:
+            image.load()
+            return image
+    except Image.DecompressionBombError:
+        pass
+    except Image.UnidentifiedImageError:
+        raise DataError(f"{path} is not an image. Replace it or remove it.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise DataError(f"{path} is damaged ({error}). Replace it or remove it.") from None
+    raise DataError(f"{path} has more than {MAX_PIXELS:,} pixels. Shrink it or tile it.")
+
+
+def read_photo(path: str, label_size: tuple[int, ...] | None = None) -> np.ndarray:
+    """uint8 [H, W, 3], upright as a viewer shows it.
+
+    Some tools draw labels on the pixels as stored, without the EXIF rotation. Where only that
+    reading fits `label_size`, it is the one returned.
+    """
+    image = open_image(path)
+    stored_size = image.size
+    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+        upright = ImageOps.exif_transpose(image)
+        if upright.size == stored_size or label_size != stored_size[::-1]:
+            image = upright
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255 instead of scaling it.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def read_segment_ids(path: str) -> np.ndarray:
+    """int32 [H, W] from a COCO panoptic PNG, in which an id is R + 256 G + 65536 B."""
+    image = open_image(path)
+    if image.mode in ("L", "I", "I;16"):
+        return np.asarray(image).astype(np.int32)
+    rgba = np.asarray(image.convert("RGBA"))
+    return rgba.view("<i4")[..., 0] & 0xFFFFFF
+
+
+def write_png(path: str, pixels: np.ndarray) -> None:
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "PNG", compress_level=3)
+    write_bytes(path, content.getvalue())

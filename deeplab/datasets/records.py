@@ -1,0 +1,171 @@
+"""TFRecord shards in DeepLab2's layout, read at random through an index of offsets."""
+
+import concurrent.futures
+import struct
+from collections.abc import Sequence
+
+import google_crc32c
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from deeplab.datasets.files import gfile
+from deeplab.datasets.images import MAX_PIXELS, decode_image
+from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.source import Example, Source
+from deeplab.errors import DataError
+from deeplab.ops.runs import distinct
+
+# A record is: its length, the length's checksum, the content, the content's checksum.
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
+
+IMAGE = "image/encoded"
+NAME = "image/filename"
+HEIGHT = "image/height"
+WIDTH = "image/width"
+LABEL = "image/segmentation/class/encoded"
+LABEL_FORMAT = "image/segmentation/class/format"
+
+
+class RecordSource(Source):
+    """Photos with labels stored as raw int32, or as a PNG of classes alone."""
+
+    def __init__(self, paths: Sequence[str], info: DatasetInfo, *, labelled: bool = True) -> None:
+        self.info = info
+        self._labelled = labelled
+        with concurrent.futures.ThreadPoolExecutor(max_workers=32) as pool:
+            self._records = [
+                (path, number, span)
+                for path, spans in zip(paths, pool.map(_index_shard, paths), strict=True)
+                for number, span in enumerate(spans, start=1)
+            ]
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, index: int) -> Example:
+        path, number, span = self._records[index]
+        where = f"{path}, record {number}"
+        try:
+            features = _read_record(path, *span)
+            name = _bytes(features, NAME).decode(errors="replace")
+            where += f" ({name})"
+            image = _decode_photo(_bytes(features, IMAGE))
+            if not self._labelled:
+                return self.unlabelled(name, image)
+            label = self._decode_label(features, image.shape[:2])
+            check_label(label, self.info)
+        except DataError as error:
+            raise DataError(f"{where}: {error}") from None
+        return Example(name, image, label)
+
+    def _decode_label(self, features: tf.train.Features, size: tuple[int, ...]) -> np.ndarray:
+        if LABEL not in features.feature:
+            raise DataError(
+                "it has no label. To predict on such a split, set decode_groundtruth_label: false."
+            )
+        content = _bytes(features, LABEL)
+        if LABEL_FORMAT in features.feature and _bytes(features, LABEL_FORMAT) == b"png":
+            label = _decode_classes(content).astype(np.int32) * self.info.label_divisor
+            if label.shape == size:
+                return label
+        elif len(content) == 4 * size[0] * size[1]:
+            stated = [list(features.feature[key].int64_list.value) for key in (HEIGHT, WIDTH)]
+            if stated == [[side] for side in size]:
+                return np.frombuffer(content, "<i4").reshape(size)
+        raise DataError(
+            f"its label does not have the photo's size, {size[0]} x {size[1]}. Convert it again, "
+            "with the photo stored upright."
+        )
+
+
+def check_label(label: np.ndarray, info: DatasetInfo) -> None:
+    """Refuses values that no class of `info` accounts for."""
+    for value in distinct(label).tolist():
+        number, instance = divmod(value, info.label_divisor)
+        if number == info.ignore_label:
+            continue
+        reading = f"label {value} is class {number}, instance {instance}"
+        void = f"Void is {info.ignore_label} x {info.label_divisor} = {info.void_label}."
+        if not 0 <= number < info.num_classes:
+            raise DataError(f"{reading}, but classes run from 0 to {info.num_classes - 1}. {void}")
+        if instance and not info.is_thing[number]:
+            raise DataError(
+                f"{reading}, but {info.categories[number].name!r} is stuff and has no instances. "
+                f"A label is class x {info.label_divisor} + instance. {void}"
+            )
+
+
+def _checksum(content: bytes) -> int:
+    """TFRecord's masked CRC-32C."""
+    crc = google_crc32c.value(content)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _index_shard(path: str) -> list[tuple[int, int]]:
+    """The offset and length of each record's content, from the headers alone."""
+    spans: list[tuple[int, int]] = []
+    try:
+        with gfile.GFile(path, "rb") as file:
+            size, offset = file.size(), 0
+            while offset < size:
+                file.seek(offset)
+                header = file.read(_HEADER.size)
+                length, checksum = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
+                if len(header) == _HEADER.size and checksum != _checksum(header[:8]):
+                    raise DataError(
+                        f"{path} is damaged at record {len(spans) + 1}. Copy or convert it again."
+                        if spans
+                        else f"{path} is not an uncompressed TFRecord file or a .json file."
+                    )
+                spans.append((offset + _HEADER.size, length))
+                offset += _HEADER.size + length + _FOOTER.size
+    except tf.errors.OpError as error:
+        raise DataError(f"{path} cannot be read: {error.message}") from None
+    if offset > size:
+        raise DataError(
+            f"{path} is truncated: record {len(spans)} is incomplete. Copy or convert it again."
+        )
+    return spans
+
+
+def _read_record(path: str, offset: int, length: int) -> tf.train.Features:
+    try:
+        with gfile.GFile(path, "rb") as file:
+            file.seek(offset)
+            content, footer = file.read(length), file.read(_FOOTER.size)
+    except tf.errors.OpError as error:
+        raise DataError(f"it cannot be read: {error.message}") from None
+    if footer != _FOOTER.pack(_checksum(content)):
+        raise DataError("it fails its checksum. Copy or convert the file again.")
+    try:
+        return tf.train.Example.FromString(content).features
+    except DecodeError:
+        raise DataError("it is not a tf.train.Example.") from None
+
+
+def _bytes(features: tf.train.Features, key: str) -> bytes:
+    values = features.feature[key].bytes_list.value
+    if not values:
+        raise DataError(f"it has no {key!r} feature. docs/data.md describes the layout.")
+    return values[0]
+
+
+def _decode_photo(content: bytes) -> np.ndarray:
+    """Decodes with TensorFlow, whose JPEG pixels differ slightly from Pillow's."""
+    try:
+        image = tf.raw_ops.DecodeImage(contents=content, channels=3, expand_animations=False)
+    except tf.errors.OpError:
+        raise DataError("its image cannot be decoded. Convert it again.") from None
+    if image.shape[0] * image.shape[1] > MAX_PIXELS:
+        raise DataError(f"its image has more than {MAX_PIXELS:,} pixels. Shrink it or tile it.")
+    return image.numpy()
+
+
+def _decode_classes(content: bytes) -> np.ndarray:
+    # Pillow, because TensorFlow would turn a palette's indices into grey values.
+    classes = np.asarray(decode_image(content, "its label"))
+    if classes.ndim != 2:
+        raise DataError("its PNG label is in colour. Store each pixel's class in one channel.")
+    return classes

@@ -1,0 +1,1 @@
+"""The parts between a backbone and the outputs."""

@@ -1,0 +1,47 @@
+"""Mistakes that the user can correct. Entry points print them without a traceback."""
+
+import contextlib
+import difflib
+from collections.abc import Collection, Iterable, Iterator
+
+
+class UserError(ValueError):
+    """Its message names the file or field, the value and the fix."""
+
+
+class ConfigError(UserError):
+    """A mistake in the experiment file or the flags."""
+
+
+class DataError(UserError):
+    """A photo, label or record that cannot be used."""
+
+
+class WeightsError(UserError):
+    """Weights that are absent, damaged, or made for another model."""
+
+
+class TrainingError(UserError):
+    """A job that cannot go on with its present settings."""
+
+
+@contextlib.contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Puts the field or file at fault before the message of any `UserError` inside."""
+    try:
+        yield
+    except UserError as error:
+        raise type(error)(f"{culprit}: {error}") from None
+
+
+def suggest(value: str, choices: Collection[str]) -> str:
+    """A sentence that offers the nearest choice, or all of them."""
+    close = difflib.get_close_matches(value, choices, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(sorted(choices))}."
+
+
+def some_of(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest

@@ -1,0 +1,83 @@
+"""Runs a model on images of any size through one compiled program."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from deeplab.architectures.base import Architecture
+from deeplab.data.geometry import InputFit
+from deeplab.inference.prediction import Prediction
+from deeplab.inference.views import average_views
+from deeplab.ops.resize import resize_nearest
+from deeplab.types import LabelMaps
+
+
+class Inference(NamedTuple):
+    """A prediction, with what led to it."""
+
+    prediction: Prediction
+    outputs: Any  # The network's, on the padded input and without the batch axis.
+    fitted_size: tf.Tensor  # The part of that input that the image fills.
+
+
+def undo_fit(maps: LabelMaps, fitted_size: tf.Tensor, size: tf.Tensor) -> LabelMaps:
+    """Cuts the padding off, and resizes to the image's own `size`."""
+    return map_present(lambda m: resize_nearest(m[: fitted_size[0], : fitted_size[1]], size), maps)
+
+
+def map_present(function: Callable[[Any], Any], values: Any) -> Any:
+    """Maps over the tensors of a nested structure, and leaves its Nones as they are."""
+    return tf.nest.map_structure(lambda value: None if value is None else function(value), values)
+
+
+class Predictor:
+    """Image -> fit -> network -> post-processing -> the image's own size."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        fit: InputFit,
+        *,
+        scales: Sequence[float] = (),
+        flip: bool = False,
+        batch_size: int = 1,
+        xla: bool = False,
+        eager: bool = False,
+    ) -> None:
+        self.architecture, self.fit, self.batch_size = architecture, fit, batch_size
+        self._scales, self._flip = tuple(scales) or (1.0,), flip
+
+        def traced(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+            return function if eager else tf.function(function, autograph=False, **options)
+
+        any_image = [tf.TensorSpec([None, None, 3], tf.uint8)]
+        self._fit_image = traced(fit.image, input_signature=any_image)
+        self._forward = traced(self.forward, jit_compile=xla)
+        # Chains of whole-image operations gain from XLA's fusion on a CPU too.
+        self._postprocess = traced(architecture.postprocess, jit_compile=True)
+        self._undo_fit = traced(undo_fit)
+
+    def __call__(self, image: np.ndarray) -> Prediction:
+        """Predicts on one uint8 [H, W, 3] image."""
+        return self.run([image])[0].prediction
+
+    def forward(self, images: tf.Tensor) -> Any:
+        if self._scales == (1.0,) and not self._flip:
+            return self.architecture.forward(images)
+        return average_views(self.architecture.forward, images, self._scales, self._flip)
+
+    def run(self, images: Sequence[np.ndarray | tf.Tensor]) -> list[Inference]:
+        """Predicts on up to `batch_size` images together."""
+        inputs, fitted_sizes = zip(*(self._fit_image(image) for image in images), strict=True)
+        filler = inputs[:1] * (self.batch_size - len(images))  # Spares a second compilation.
+        batch = self._forward(tf.stack(inputs + filler))
+        results = []
+        for number, (image, fitted) in enumerate(zip(images, fitted_sizes, strict=True)):
+            outputs = map_present(operator.itemgetter(number), batch)
+            maps = self._postprocess(outputs, self.fit.size)
+            maps = map_present(np.asarray, self._undo_fit(maps, fitted, tf.shape(image)[:2]))
+            results.append(Inference(Prediction(self.architecture.info, maps), outputs, fitted))
+        return results

@@ -1,0 +1,1 @@
+"""Building blocks of the networks. They take plain keywords and [B, H, W, C] features."""

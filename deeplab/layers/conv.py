@@ -1,0 +1,115 @@
+"""Convolutions that pad symmetrically, so that strided maps stay aligned with the image."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from deeplab.layers.activations import Activation
+from deeplab.layers.base import Chain, Layer
+from deeplab.layers.norm import BatchNorm, Norm
+
+
+class Conv(Layer):
+    """A convolution; depthwise if `channels` is None. A 1x1 one also takes [B, N, C]."""
+
+    def __init__(
+        self,
+        channels: int | None,
+        size: int = 1,
+        *,
+        name: str,
+        stride: int = 1,
+        rate: int = 1,
+        bias: bool = False,
+        initializer: str | keras.Initializer = "he_normal",
+        **keras_options: Any,
+    ) -> None:
+        super().__init__(name, **keras_options)
+        self.channels, self.size, self.stride, self.rate = channels, size, stride, rate
+        self._has_bias, self._initializer = bias, initializer
+
+    def build(self, input_shape: Sequence[int]) -> None:
+        shape = (self.size,) * (len(input_shape) - 2) + (input_shape[-1], self.channels or 1)
+        name = "kernel" if self.channels else "depthwise_kernel"
+        self.kernel = self.add_weight(shape, self._initializer, name=name)
+        if self._has_bias:
+            self.bias = self.add_weight([self.channels or input_shape[-1]], "zeros", name="bias")
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        features = self.convolve(features, self.rate)
+        return tf.nn.bias_add(features, self.bias) if self._has_bias else features
+
+    def convolve(self, features: tf.Tensor, rate: int) -> tf.Tensor:
+        kernel = tf.convert_to_tensor(self.kernel)
+        if features.shape.rank == 3:
+            return tf.einsum("bnc,cd->bnd", features, kernel[0])
+        padding = "SAME"
+        if self.stride > 1:  # "SAME" would pad by the parity of the size, and shift the grid.
+            reach = (self.size - 1) * rate
+            sides = [reach // 2, reach - reach // 2]
+            features, padding = tf.pad(features, [[0, 0], sides, sides, [0, 0]]), "VALID"
+        strides = [1, self.stride, self.stride, 1]
+        if self.channels:
+            return tf.nn.conv2d(features, kernel, strides, padding, dilations=rate)
+        return tf.nn.depthwise_conv2d(features, kernel, strides, padding, dilations=[rate, rate])
+
+
+class ConvNorm(Layer):
+    """Convolution, batch norm and an optional activation; depthwise if `channels` is None."""
+
+    def __init__(
+        self,
+        channels: int | None,
+        size: int = 1,
+        *,
+        name: str,
+        norm: Norm,
+        activation: Activation | None = None,
+        stride: int = 1,
+        rate: int = 1,
+        gamma: float = 1,
+        initializer: str | keras.Initializer | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.conv = Conv(
+            channels,
+            size,
+            name="_conv" if channels else "_depthwise_conv",
+            stride=stride,
+            rate=rate,
+            initializer=initializer or ("he_normal" if channels else "glorot_uniform"),
+        )
+        self.norm = BatchNorm(norm, gamma=gamma)
+        self.activation = activation
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        features = self.norm(self.conv(features))
+        return self.activation(features) if self.activation else features
+
+
+CONV_TYPES = {"depthwise_separable_conv": True, "standard_conv": False}
+"""Whether each of the config's names means a separable convolution."""
+
+
+def conv_stack(
+    channels: int,
+    size: int,
+    *,
+    name: str,
+    norm: Norm,
+    activation: Activation,
+    separable: bool,
+    depth: int = 1,
+) -> Chain:
+    """`depth` convolutions of one width, each either whole or split into depthwise and 1x1."""
+
+    def unit(name: str) -> Layer:
+        if not separable:
+            return ConvNorm(channels, size, name=name, norm=norm, activation=activation)
+        depthwise = ConvNorm(None, size, name="_depthwise", norm=norm, activation=activation)
+        pointwise = ConvNorm(channels, name="_pointwise", norm=norm, activation=activation)
+        return Chain([depthwise, pointwise], name)
+
+    return Chain([unit(f"_conv{n}_bn_act") for n in range(1, depth + 1)], name)

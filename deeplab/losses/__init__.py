@@ -1,0 +1,1 @@
+"""Losses: pure functions that give one float32 value per image."""

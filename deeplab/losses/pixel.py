@@ -1,0 +1,66 @@
+"""Losses that compare a prediction with its target pixel by pixel."""
+
+import dataclasses
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from deeplab.ops.select import kth_largest
+
+
+def cross_entropy(classes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """[...], [..., C] -> [...]. A class past the logits must have zero weight."""
+    known = tf.where(classes < logits.shape[-1], classes, 0)
+    return tf.nn.sparse_softmax_cross_entropy_with_logits(known, logits)
+
+
+def squared_error(target: tf.Tensor, prediction: tf.Tensor) -> tf.Tensor:
+    return _mean_over_channels(tf.square(target - prediction))
+
+
+def absolute_error(target: tf.Tensor, prediction: tf.Tensor) -> tf.Tensor:
+    return _mean_over_channels(tf.abs(target - prediction))
+
+
+def _mean_over_channels(errors: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(errors, axis=3) if errors.shape.rank == 4 else errors
+
+
+Distance = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+CLASS_DISTANCES: dict[str, Distance] = {"softmax_cross_entropy": cross_entropy}
+VALUE_DISTANCES: dict[str, Distance] = {"mse": squared_error, "l1": absolute_error}
+
+
+def mean_of_hardest(losses: tf.Tensor, keep: float = 1.0) -> tf.Tensor:
+    """The mean of the largest `keep` share of each image's non-negative losses: [B, ...] -> [B].
+
+    Published recipes divide by the non-zero count, so void pixels do not dilute the mean.
+    """
+    pixels = losses.shape[1:].num_elements()
+    losses = tf.reshape(losses, [-1, pixels])
+    k = max(1, round(keep * pixels))
+    count = tf.minimum(_count(losses != 0), k)
+    if k < pixels:
+        threshold = kth_largest(losses, k)
+        above, tied = losses > threshold, losses == threshold
+        # Pixels at the threshold share the places that are left.
+        share = tf.where(threshold > 0, (k - _count(above)) / tf.maximum(_count(tied), 1), 0)
+        losses *= tf.cast(above, tf.float32) + tf.cast(tied, tf.float32) * share
+    return tf.reduce_sum(losses, axis=1) / tf.maximum(count[:, 0], 1)
+
+
+def _count(chosen: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.reduce_sum(tf.cast(chosen, tf.int32), axis=1, keepdims=True), tf.float32)
+
+
+@dataclasses.dataclass(frozen=True)
+class PixelLoss:
+    """`weight` times the mean of the hardest `keep` share of weighted pixel distances."""
+
+    distance: Distance
+    weight: float = 1.0
+    keep: float = 1.0
+
+    def __call__(self, target: tf.Tensor, prediction: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        return self.weight * mean_of_hardest(self.distance(target, prediction) * weights, self.keep)

@@ -1,0 +1,1 @@
+"""Small array operations that know nothing of models or datasets."""

@@ -1,0 +1,1 @@
+"""Modules generated from protos/*.proto by protos/generate.sh."""

@@ -1,0 +1,50 @@
+"""The values that pass between the stages of training and inference.
+
+Shapes use B for the batch, H and W for height and width, and C for classes. A *label* is
+`class * divisor + instance`; instance 0 is a stuff region or a crowd of things.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+Size = tuple[int, int]
+"""(height, width)."""
+
+
+class Batch(NamedTuple):
+    """All that the host sends to a device for one training step."""
+
+    image: tf.Tensor  # uint8 [B, H, W, 3]
+    label: tf.Tensor  # int32 [B, H, W]
+
+
+class EvalBatch(NamedTuple):
+    """Whole images, padded at the bottom and right to the largest of the batch."""
+
+    image: tf.Tensor  # uint8 [B, H, W, 3]
+    label: tf.Tensor  # int32 [B, H, W]; all void for a split without labels
+    size: tf.Tensor  # int32 [B, 2], before padding
+    name: tf.Tensor  # string [B]
+    example: tf.Tensor  # int64 [B], the position in the source
+
+
+class DenseOutputs(NamedTuple):
+    """Per-pixel predictions. A semantic-only model leaves the last two out."""
+
+    semantic_logits: tf.Tensor  # [B, H, W, C]
+    center_heatmap: tf.Tensor | None = None  # [B, H, W]
+    offset_map: tf.Tensor | None = None  # [B, H, W, 2]: (y, x) pixels to the instance's centre
+
+
+class LabelMaps(NamedTuple):
+    """Post-processed predictions for one image, all [H, W]. Semantic-only models give the first."""
+
+    semantic: tf.Tensor  # The likeliest class, before instances vote and segments are dropped.
+    category: tf.Tensor | None = None  # The class of the pixel's segment, or the ignore label.
+    instance: tf.Tensor | None = None  # From 1 within each thing class; 0 elsewhere.
+    class_score: tf.Tensor | None = None  # The probability of `category`.
+    instance_score: tf.Tensor | None = None  # The confidence in `instance`.

@@ -1,0 +1,1 @@
+"""Loading weights: source -> reader -> name rules -> report."""

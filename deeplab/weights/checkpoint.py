@@ -1,0 +1,122 @@
+"""TensorFlow checkpoints, written and read through a view that has DeepLab2's object names.
+
+Restoring straight into Keras 3 layers loses weights without a word: a convolution tracks
+`_kernel` where older checkpoints say `kernel`. A view is a tree of plain `Checkpoint` nodes
+whose leaves are the model's variables.
+"""
+
+import collections
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
+
+from deeplab.errors import WeightsError
+from deeplab.layers.base import Layer
+from deeplab.weights.encoder import Encoder
+
+Variable = keras.Variable | tf.Variable
+
+CONVENTIONS = "conventions"
+_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+def variables_of(items: Mapping[str, Any]) -> dict[str, Variable]:
+    """The variables of named layers, or of any other trackable objects, by checkpoint key."""
+    variables: dict[str, Variable] = {}
+    seen = set()
+    queue = collections.deque(items.items())
+    while queue:
+        key, item = queue.popleft()
+        if id(item) in seen:
+            continue
+        seen.add(id(item))
+        if isinstance(item, Variable):
+            variables[key] = item
+        else:
+            ours = isinstance(item, Layer)
+            parts = item.parts() if ours else tf.train.TrackableView.children(item).items()
+            queue.extend((f"{key}/{name}", part) for name, part in parts)
+    return variables
+
+
+def checkpoint_of(items: Mapping[str, Any]) -> tf.train.Checkpoint:
+    """A view for saving `items`, with the conventions of the encoder among them."""
+    variables = variables_of(items)
+    if isinstance(encoder := items.get("encoder"), Encoder):
+        variables[f"encoder/{CONVENTIONS}"] = tf.Variable(encoder.conventions.to_json())
+    return _view(variables)
+
+
+def _view(variables: Mapping[str, Variable]) -> tf.train.Checkpoint:
+    children: dict[str, Any] = {}
+    below: dict[str, dict[str, Variable]] = collections.defaultdict(dict)
+    for key, variable in variables.items():
+        name, _, rest = key.partition("/")
+        if rest:
+            below[name][rest] = variable
+        else:
+            children[name] = variable.value if isinstance(variable, keras.Variable) else variable
+    return tf.train.Checkpoint(**children, **{name: _view(part) for name, part in below.items()})
+
+
+class CheckpointFile:
+    """The tensors of a checkpoint, by their keys less TensorFlow's suffix."""
+
+    def __init__(self, prefix: str) -> None:
+        self.path = prefix
+        try:
+            self._reader = tf.train.load_checkpoint(prefix)
+            shapes = self._reader.get_variable_to_shape_map()
+        except (tf.errors.OpError, ValueError, RuntimeError) as error:
+            raise self._damaged(error) from None
+        if _GRAPH not in shapes:
+            raise WeightsError(f"{prefix} is a TensorFlow 1 checkpoint, which cannot be loaded.")
+        self._nodes = TrackableObjectGraph.FromString(self._tensor(_GRAPH)).nodes
+        del shapes[_GRAPH]
+        self.shapes = {key.removesuffix(_SUFFIX): tuple(shape) for key, shape in shapes.items()}
+
+    def find(self, path: str) -> str | None:
+        """The key of the variable at `path`. One with several paths is stored under just one."""
+        node = self._nodes[0]
+        for name in path.split("/"):
+            child = next((edge for edge in node.children if edge.local_name == name), None)
+            if child is None:
+                return None
+            node = self._nodes[child.node_id]
+        keys = (attribute.checkpoint_key.removesuffix(_SUFFIX) for attribute in node.attributes)
+        return next((key for key in keys if key in self.shapes), None)
+
+    def read(self, key: str) -> np.ndarray:
+        return self._tensor(key + _SUFFIX)
+
+    def restore(self, variables: Mapping[str, Variable]) -> None:
+        """Fills variables from the given paths, which `find` has confirmed, and no others."""
+        try:
+            _view(variables).read(self.path).expect_partial().assert_existing_objects_matched()
+        except tf.errors.OpError as error:
+            raise self._damaged(error) from None
+
+    def _tensor(self, key: str) -> Any:
+        try:
+            return self._reader.get_tensor(key)
+        except (tf.errors.OpError, IndexError, RuntimeError) as error:
+            raise self._damaged(error) from None
+
+    def _damaged(self, error: Exception) -> WeightsError:
+        cause = re.sub(r"\{\{.*?\}\} ", "", str(getattr(error, "message", error))).splitlines()[0]
+        return WeightsError(f"{self.path} is damaged or incomplete ({cause}). Copy it again.")
+
+
+def checkpoints_in(folder: str) -> list[str]:
+    """The prefixes of a folder's checkpoints, from the lowest number to the highest."""
+    if not tf.io.gfile.isdir(folder):
+        return []
+    names = [n.removesuffix(".index") for n in tf.io.gfile.listdir(folder) if n.endswith(".index")]
+    names.sort(key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)][-1:], name))
+    return [f"{folder.rstrip('/')}/{name}" for name in names]

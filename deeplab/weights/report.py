@@ -1,0 +1,63 @@
+"""What a load did and did not do."""
+
+import collections
+import dataclasses
+from collections.abc import Iterable
+
+from deeplab.errors import some_of
+
+Shape = tuple[int, ...]
+
+
+@dataclasses.dataclass
+class LoadReport:
+    source: str
+    loaded: list[str] = dataclasses.field(default_factory=list)
+    missing: list[str] = dataclasses.field(default_factory=list)  # In the model alone.
+    unused: list[str] = dataclasses.field(default_factory=list)  # In the file alone.
+    skipped: list[str] = dataclasses.field(default_factory=list)  # In the file, and not weights.
+    # key: (the shape in the file, the shape in the model)
+    mismatched: dict[str, tuple[Shape, Shape]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def not_loaded(self) -> list[str]:
+        return [*self.missing, *self.mismatched]
+
+    def describe(self, limit: int = 3) -> str:
+        """The counts, then up to `limit` names of each kind for each module."""
+        total = len(self.loaded) + len(self.not_loaded)
+        lines = [f"{len(self.loaded)} of {total} variables loaded from {self.source}"]
+        shapes = {
+            key: f"{key} {list(stored)} in the file, {list(wanted)} here"
+            for key, (stored, wanted) in self.mismatched.items()
+        }
+        class_layers = [key for key in shapes if is_class_layer(key)]
+        sections = {
+            "class layers of another size, which start fresh": [shapes[k] for k in class_layers],
+            "of another shape": [shapes[key] for key in shapes if key not in class_layers],
+            "missing from the file": self.missing,
+            "unused in the file": self.unused,
+        }
+        for title, entries in sections.items():
+            if entries:
+                lines.append(f"  {len(entries)} {title}:")
+                lines += [f"    {some_of(group, limit)}" for group in _by_module(entries)]
+        if self.skipped:
+            lines.append(
+                f"  {len(self.skipped)} skipped on purpose: {some_of(self.skipped, limit)}"
+            )
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return self.describe()
+
+
+def is_class_layer(key: str) -> bool:
+    return "semantic_last_layer/" in key or "_class_head/" in key
+
+
+def _by_module(entries: Iterable[str]) -> list[list[str]]:
+    groups = collections.defaultdict(list)
+    for entry in sorted(entries):
+        groups[entry.replace(".", "/").partition("/")[0]].append(entry)
+    return list(groups.values())

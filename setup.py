@@ -1,0 +1,39 @@
+"""Builds the `deeplab` library, the `trainer` runner and the recipes in configs/."""
+
+from setuptools import find_packages, setup
+
+setup(
+    name="deeplab",
+    version="0.1.0",
+    description="Panoptic segmentation training for the DeepLab family, on current TensorFlow",
+    license="Apache-2.0",
+    python_requires=">=3.11,<3.14",
+    packages=[*find_packages(include=["deeplab*", "trainer*"]), "deeplab.configs"],
+    package_dir={"deeplab.configs": "configs"},
+    package_data={
+        "": ["*.pyi", "*.csv", "*.template", "py.typed"],
+        "deeplab.configs": ["**/*.textproto"],
+    },
+    install_requires=[
+        "absl-py>=2.1",
+        "google-crc32c>=1.6",
+        "huggingface_hub>=0.30",
+        "keras>=3.16,<4",
+        "matplotlib>=3.8",
+        "numpy>=2.0",
+        "pillow>=11.0",
+        "protobuf>=5.28.1",
+        "pycocotools>=2.0.8",
+        "rich>=13.7",
+        "safetensors>=0.4.3",
+        "tensorboard~=2.20.0",
+        "tensorflow~=2.20.0",
+        # Google ships Orbit only inside this package; "orbit" on PyPI is unrelated.
+        "tf-models-official~=2.20.0",
+    ],
+    extras_require={
+        "gpu": ["tensorflow[and-cuda]~=2.20.0"],
+        "dev": ["grpcio-tools", "hypothesis", "mypy", "pytest", "ruff", "scipy", "types-protobuf"],
+    },
+    entry_points={"console_scripts": ["deeplab = trainer.cli:main"]},
+)

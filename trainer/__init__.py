@@ -1,0 +1,1 @@
+"""The runner: commands, loops, optimizers and run folders."""

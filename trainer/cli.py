@@ -1,0 +1,62 @@
+"""The `deeplab` command. Nothing heavy is imported until a command's flags have parsed."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from absl import flags
+
+from deeplab.errors import UserError, suggest
+
+# Each is a module in trainer/commands/ with `define(flags)` and `run(flags)`.
+COMMANDS = {
+    "init": "Write a config that is fitted to your dataset.",
+    "train": "Train and evaluate the model of a config.",
+    "summary": "Show a config's model, sizes and optimizer groups.",
+    "score": "Compute the panoptic quality of a COCO panoptic file.",
+}
+
+_HELP = ("-h", "-help", "--help", "--helpfull")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    try:
+        if name in _HELP:
+            print(_overview())
+        elif name not in COMMANDS:
+            raise UserError(f"{name!r} is not a command. {suggest(name, COMMANDS)}")
+        else:
+            _run(name, arguments)
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(name: str, arguments: Sequence[str]) -> None:
+    command = importlib.import_module(f"trainer.commands.{name}")
+    values = flags.FlagValues()
+    command.define(values)
+    if any(argument in _HELP for argument in arguments):
+        print(f"deeplab {name}: {COMMANDS[name]}\n")
+        print("\n".join(f"  --{flag}\n      {values[flag].help}" for flag in values))
+        return
+    try:
+        _, *rest = values([name, *arguments])
+    except flags.Error as error:
+        raise UserError(f"{error} (See `deeplab {name} --help`.)") from None
+    if rest:
+        raise UserError(f"{rest[0]!r} follows no flag. Quote values that hold spaces or globs.")
+    command.run(values)
+
+
+def _overview() -> str:
+    rows = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    return f"Usage: deeplab COMMAND [FLAGS]\n\n{rows}\n\n`deeplab COMMAND --help` lists the flags."

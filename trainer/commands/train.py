@@ -1,0 +1,27 @@
+"""deeplab train"""
+
+from absl import flags
+
+from trainer.commands import define_config_flags
+
+MODES = ("train", "eval", "train_and_eval", "continuous_eval")
+
+
+def define(values: flags.FlagValues) -> None:
+    define_config_flags(values)
+    flags.DEFINE_enum(
+        "mode", "train_and_eval", MODES, "What to do. Default: train_and_eval.", values
+    )
+    flags.DEFINE_string("model_dir", "runs", "The folder that holds runs. Default: runs.", values)
+    flags.DEFINE_integer(
+        "num_gpus", None, "How many GPUs to use. Default: all.", lower_bound=0, flag_values=values
+    )
+    flags.DEFINE_string("master", None, "The name or address of a TPU, or `local`.", values)
+
+
+def run(values: flags.FlagValues) -> None:
+    from deeplab.config.load import load_config
+    from trainer.job import run_job
+
+    config = load_config(values.config_file, values.override)
+    run_job(config, values.mode, values.model_dir, num_gpus=values.num_gpus, master=values.master)

@@ -1,0 +1,114 @@
+"""Everything that can be checked before a model is built: the config, the data, the run."""
+
+import copy
+import dataclasses
+import itertools
+from typing import Self
+
+from deeplab.architectures.validate import check_config, match_class_count
+from deeplab.config import fields
+from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
+from deeplab.config.splits import open_source, record_classes, stated_classes
+from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.source import Source
+from deeplab.errors import ConfigError, blaming, some_of
+from deeplab.protos.config_pb2 import ExperimentOptions
+from trainer.run_folder import RunFolder
+
+SPLITS_OF_MODE = {
+    "train": (TRAIN_SPLIT,),
+    "eval": (EVAL_SPLIT,),
+    "train_and_eval": (TRAIN_SPLIT, EVAL_SPLIT),
+    "continuous_eval": (EVAL_SPLIT,),
+}
+
+# Fields of `ModelOptions` that may change while a run's checkpoints keep their meaning.
+_FREE_FIELDS = (
+    "initial_checkpoint",
+    "pretrained_weights",
+    "drop_path",
+    "dropout",
+    "_sample_",
+    "recompute",
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    config: ExperimentOptions  # Resolved: it has the class table and the class count.
+    info: DatasetInfo
+    sources: dict[str, Source]  # By the name of the split's options.
+    folder: RunFolder
+    notes: list[str]
+
+    @classmethod
+    def prepare(cls, config: ExperimentOptions, mode: str, model_dir: str) -> Self:
+        """Reads and checks; writes nothing."""
+        config = copy.deepcopy(config)
+        notes = check_config(config, SPLITS_OF_MODE[mode])
+        folder = RunFolder(model_dir, config.experiment_name)
+        earlier = folder.read_config() if folder.latest_checkpoint() else None
+
+        known = stated_classes(config.train_dataset_options)
+        if not known and earlier and "train" not in mode:
+            known = stated_classes(earlier.train_dataset_options)
+        sources: dict[str, Source] = {}
+        for split in SPLITS_OF_MODE[mode]:
+            sources[split] = _open_split(config, split, known)
+            known = sources[split].info
+        info, *others = (source.info for source in sources.values())
+        for other in others:
+            _require_same_table(info, other)
+        match_class_count(config, info)
+        if earlier:
+            _require_same_model(config, info, earlier, folder)
+        return cls(config, info, sources, folder, notes)
+
+
+def _open_split(config: ExperimentOptions, split: str, known: DatasetInfo | None) -> Source:
+    options = getattr(config, split)
+    with blaming(split):
+        source = open_source(options, known)
+        for index in {0, len(source) // 2, len(source) - 1}:  # A wrong encoding shows at once.
+            source[index]
+    record_classes(options, source.info)
+    return source
+
+
+def _class_differences(first: DatasetInfo, second: DatasetInfo) -> list[str]:
+    def meaning(info: DatasetInfo) -> list[str]:
+        return [f"{c.name!r} ({'thing' if c.is_thing else 'stuff'})" for c in info.categories]
+
+    pairs = enumerate(itertools.zip_longest(meaning(first), meaning(second), fillvalue="absent"))
+    return [f"class {n}: {a} there, {b} here" for n, (a, b) in pairs if a != b]
+
+
+def _require_same_table(train: DatasetInfo, evaluation: DatasetInfo) -> None:
+    differences = _class_differences(train, evaluation)
+    if (train.ignore_label, train.label_divisor) != (
+        evaluation.ignore_label,
+        evaluation.label_divisor,
+    ):
+        differences.append("ignore_label or panoptic_label_divisor")
+    if differences:
+        raise ConfigError(
+            f"{EVAL_SPLIT}: its classes are not those of {TRAIN_SPLIT} ({some_of(differences, 2)}). "
+            "Leave them out to use the same."
+        )
+
+
+def _require_same_model(
+    config: ExperimentOptions, info: DatasetInfo, earlier: ExperimentOptions, folder: RunFolder
+) -> None:
+    changes = [
+        f"model_options.{path}: {fields.show(old)} there, {fields.show(new)} here"
+        for path, old, new in fields.differences(earlier.model_options, config.model_options)
+        if not any(mark in path for mark in _FREE_FIELDS)
+    ]
+    if trained := stated_classes(earlier.train_dataset_options):
+        changes += _class_differences(trained, info)
+    if changes:
+        raise ConfigError(
+            f"{folder.path} holds a run of another model. Choose another experiment_name or "
+            "--model_dir.\n  " + "\n  ".join(changes[:6])
+        )

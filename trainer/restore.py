@@ -1,0 +1,98 @@
+"""Where a job's weights come from: its own checkpoint, or those that the config names."""
+
+from collections.abc import Callable, Mapping
+
+import tensorflow as tf
+
+from deeplab.architectures.base import Architecture
+from deeplab.config.check import check_placeholders
+from deeplab.config.review import Review
+from deeplab.errors import WeightsError, blaming
+from deeplab.protos.config_pb2 import ExperimentOptions
+from deeplab.weights.checkpoint import CheckpointFile, Variable
+from deeplab.weights.load import load_weights
+from trainer.runner_utils import maybe_load_checkpoint
+
+_INITIAL = "model_options.initial_checkpoint"
+_PRETRAINED = "model_options.backbone.pretrained_weights"
+
+Say = Callable[[object], None]
+
+
+def initialize(architecture: Architecture, say: Say) -> None:
+    """Gives a new run its first weights."""
+    options = architecture.config.model_options
+    items = architecture.network.checkpoint_items
+    if options.initial_checkpoint:
+        _require_filled(architecture.config, _INITIAL)
+        if options.backbone.pretrained_weights:
+            say(f"{_PRETRAINED} is not read, as initial_checkpoint holds the backbone too.")
+        if fresh := _fresh_layers(architecture):
+            say(f"Starting fresh, as the config asks: {', '.join(fresh)}")
+        with blaming(_INITIAL):
+            kept = {name: layer for name, layer in items.items() if name not in fresh}
+            maybe_load_checkpoint(options.initial_checkpoint, kept)
+    elif options.backbone.pretrained_weights:
+        _require_filled(architecture.config, _PRETRAINED)
+        with blaming(_PRETRAINED):
+            maybe_load_checkpoint(
+                options.backbone.pretrained_weights, {"encoder": items["encoder"]}
+            )
+    else:
+        say("Starting from random weights: the config names no checkpoint or pretrained weights.")
+
+
+def restore_initial_model(architecture: Architecture, run_path: str, say: Say) -> None:
+    """Loads a whole trained model from `initial_checkpoint`, to evaluate without a run."""
+    source = architecture.config.model_options.initial_checkpoint
+    if not source:
+        raise WeightsError(
+            f"There are no trained weights to evaluate: {run_path} holds no checkpoint. Train "
+            f"first, correct --model_dir, or set {_INITIAL}."
+        )
+    _require_filled(architecture.config, _INITIAL)
+    if fresh := _fresh_layers(architecture):
+        raise WeightsError(
+            f"{', '.join(fresh)} would be evaluated untrained. Remove the restore_*_last_layer_* fields."
+        )
+    with blaming(_INITIAL):
+        say(load_weights(source, architecture.network.checkpoint_items, complete=True))
+
+
+def restore_run(
+    prefix: str,
+    architecture: Architecture,
+    global_step: tf.Variable,
+    training_state: Mapping[str, Variable],
+    say: Say,
+) -> None:
+    """Restores the whole network and the step, and the optimizers if the checkpoint has ours."""
+    load_weights(prefix, architecture.network.checkpoint_items, complete=True)
+    file = CheckpointFile(prefix)
+    state = {key: variable for key, variable in training_state.items() if file.find(key)}
+    lost = sorted({key.partition("/")[0] for key in training_state.keys() - state.keys()})
+    state = {key: variable for key, variable in state.items() if not key.startswith(tuple(lost))}
+    if file.find("global_step"):
+        state["global_step"] = global_step
+    file.restore(state)
+    say(f"Restored step {int(global_step.numpy())} from {prefix}")
+    if lost:
+        say(f"The checkpoint has no state that fits {' and '.join(lost)}, so that starts afresh.")
+
+
+def _fresh_layers(architecture: Architecture) -> list[str]:
+    options = architecture.config.model_options
+
+    def is_fresh(name: str) -> bool:
+        if name == "semantic_last_layer":
+            return not options.restore_semantic_last_layer_from_initial_checkpoint
+        is_last = name.endswith("_head_last_layer")
+        return is_last and not options.restore_instance_last_layer_from_initial_checkpoint
+
+    return [name for name in architecture.network.checkpoint_items if is_fresh(name)]
+
+
+def _require_filled(config: ExperimentOptions, field: str) -> None:
+    review = Review(config)
+    check_placeholders(review, [field])
+    review.raise_errors()

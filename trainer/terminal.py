@@ -1,0 +1,80 @@
+"""What the user sees while a job runs."""
+
+import contextlib
+import datetime
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import rich.progress
+from rich.console import Console, RenderableType
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+Advance = Callable[[int, str], None]
+"""Takes the count reached, and a few words on how it is going."""
+
+
+class Terminal:
+    """Standard output as it is now, even if that is redirected later. Text is never markup."""
+
+    def __init__(self) -> None:
+        self._console = Console(file=sys.stdout, markup=False, emoji=False, highlight=False)
+        if not self._console.is_terminal:
+            self._console.width = 120
+
+    def say(self, text: object) -> None:
+        self._console.print(str(text), soft_wrap=True)
+
+    def show(self, table: RenderableType) -> None:
+        self._console.print(table)
+
+    @contextlib.contextmanager
+    def progress(self, title: str, total: int, *, quiet_start: bool = False) -> Iterator[Advance]:
+        """A bar on a terminal; otherwise a plain line now and then."""
+        clock = _Countdown(total)
+        if not self._console.is_terminal:
+            yield self._lines(title, total, clock, time.monotonic() if quiet_start else None)
+            return
+        columns = (
+            rich.progress.TextColumn(title),
+            rich.progress.BarColumn(bar_width=24),
+            rich.progress.MofNCompleteColumn(),
+            rich.progress.TextColumn("{task.description}", markup=False),
+        )
+        with rich.progress.Progress(
+            *columns,
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+        ) as bar:
+            task = bar.add_task("", total=total)
+            yield lambda done, status: bar.update(
+                task, completed=done, description=f"{status}  {clock.left(done)}"
+            )
+
+    def _lines(self, title: str, total: int, clock: "_Countdown", last: float | None) -> Advance:
+        def advance(done: int, status: str) -> None:
+            nonlocal last
+            left = clock.left(done)
+            if last is None or time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+                self.say("  ".join(filter(None, [f"{title} {done}/{total}", status, left])))
+                last = time.monotonic()
+
+        return advance
+
+
+class _Countdown:
+    """Time left at the pace since the first report, which leaves compilation out."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._first: tuple[int, float] | None = None
+
+    def left(self, done: int) -> str:
+        start, since = self._first = self._first or (done, time.monotonic())
+        if done == start:
+            return ""
+        seconds = (self._total - done) * (time.monotonic() - since) / (done - start)
+        return f"{datetime.timedelta(seconds=round(seconds))} left"

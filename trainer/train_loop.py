@@ -1,0 +1,119 @@
+"""Orbit's inner training loop."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import orbit
+import tensorflow as tf
+
+from deeplab.errors import TrainingError
+from trainer.runner_utils import create_loss_metric_dict
+from trainer.step import TOTAL_LOSS, StepReport, TrainingStep
+from trainer.strategy import Devices
+from trainer.terminal import Advance
+
+# Reading a step's results makes the host wait for the device, so it is not done after each.
+_SECONDS_BETWEEN_READS = 0.5
+
+
+class Trainer(orbit.StandardTrainer):
+    """Launches steps from Python, so that progress and faults show however long a loop is."""
+
+    def __init__(
+        self,
+        step: TrainingStep,
+        dataset: Any,
+        devices: Devices,
+        global_step: tf.Variable,
+        *,
+        batch_size: int,
+        max_nonfinite_steps: int,
+        say: Callable[[str], None],
+    ) -> None:
+        options = orbit.StandardTrainerOptions(use_tf_function=False, use_tf_while_loop=False)
+        super().__init__(dataset, options)
+        self.advance: Advance = lambda done, status: None
+        self._step, self._strategy, self._global_step = step, devices.strategy, global_step
+        self._compiled = tf.function(step.__call__, jit_compile=devices.xla, autograph=False)
+        self._batch_size, self._max_nonfinite_steps, self._say = (
+            batch_size,
+            max_nonfinite_steps,
+            say,
+        )
+        self._means = create_loss_metric_dict(step.loss_names, prefix="train_")
+        self._unread: list[StepReport] = []
+        self._last_read = 0.0
+        self._skipped_in_a_row = 0
+        self._start_window()
+
+    def train_loop_begin(self) -> None:
+        self._last_read = time.monotonic()
+
+    def train_step(self, iterator: Iterator[Any]) -> None:
+        reports = self._strategy.run(self._compiled, args=(next(iterator),))
+        self._unread.append(self._strategy.experimental_local_results(reports)[0])
+        self._global_step.assign_add(1)
+        overdue = time.monotonic() - self._last_read >= _SECONDS_BETWEEN_READS
+        if overdue or self._skipped_in_a_row or len(self._unread) >= self._max_nonfinite_steps:
+            self._read_reports()
+
+    def train_loop_end(self) -> dict[str, float]:
+        self._read_reports()
+        return {}
+
+    def take_summary(self) -> dict[str, float | None]:
+        """Means over the steps since the last summary. Skipped steps are only counted."""
+        applied = self._steps > self._skipped
+        summary = {m.name: float(m.result()) if applied else None for m in self._means.values()}
+        for optimizer in self._step.optimizers:
+            prefix = "" if optimizer.group.title == "head" else f"{optimizer.group.title}_"
+            summary[f"{prefix}learning_rate"] = float(
+                optimizer.learning_rate(self._global_step - 1)
+            )
+        summary["images_per_second"] = self._steps * self._batch_size / self._seconds
+        summary["skipped_steps"] = self._skipped
+        self._start_window()
+        return summary
+
+    def _start_window(self) -> None:
+        self._steps, self._skipped, self._seconds = 0, 0, 0.0
+        for mean in self._means.values():
+            mean.reset_state()
+
+    def _read_reports(self) -> None:
+        if not self._unread:
+            return
+        reports, self._unread = [StepReport(*map(np.asarray, r)) for r in self._unread], []
+        seconds, self._last_read = time.monotonic() - self._last_read, time.monotonic()
+        last_step = int(self._global_step.numpy())
+        self._steps += len(reports)
+        self._seconds += seconds
+        for step, report in enumerate(reports, start=last_step - len(reports) + 1):
+            self._judge(step, report)
+        status = f"{len(reports) * self._batch_size / seconds:.1f} images/s"
+        if losses := [report.losses for report in reports if report.applied]:
+            columns = dict(zip(self._step.loss_names, np.transpose(losses), strict=True))
+            for name, values in columns.items():
+                self._means[name].update_state(values)
+            status = f"loss {columns[TOTAL_LOSS].mean():.3f}  {status}"
+        self.advance(last_step, status)
+
+    def _judge(self, step: int, report: StepReport) -> None:
+        self._skipped += int(not report.applied)
+        if report.applied:
+            self._skipped_in_a_row = 0
+        if report.applied or report.rescaled:
+            return
+        terms = zip(self._step.loss_names[:-1], report.losses, strict=False)
+        faults = [f"{name} is {value}" for name, value in terms if not np.isfinite(value)]
+        cause = ", ".join(faults) or "a gradient or a batch-norm statistic is not finite"
+        self._say(f"Step {step} was skipped, and changed no weight: {cause}.")
+        self._skipped_in_a_row += 1
+        if self._skipped_in_a_row >= self._max_nonfinite_steps:
+            raise TrainingError(
+                f"Stopped at step {step}, after {self._skipped_in_a_row} steps in a row that were "
+                f"not finite: {cause}. Lower base_learning_rate, add warmup_steps, or set "
+                "use_gradient_clipping. Checkpoints that were saved before are unharmed."
+            )
