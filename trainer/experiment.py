@@ -68,7 +68,7 @@ class Experiment:
 def _open_split(config: ExperimentOptions, split: str, known: DatasetInfo | None) -> Source:
     options = getattr(config, split)
     with blaming(split):
-        source = open_source(options, known)
+        source = open_source(options, training=split == TRAIN_SPLIT, known=known)
         for index in {0, len(source) // 2, len(source) - 1}:  # A wrong encoding shows at once.
             source[index]
     record_classes(options, source.info)

@@ -63,7 +63,7 @@ def create_dataset(
         check.check_class_table(review)
         check.check_split(review, training=is_training)
         review.raise_errors()
-        source = open_source(dataset_config)
+        source = open_source(dataset_config, training=is_training)
     batch_size, keep_instances = dataset_config.batch_size, not only_semantic_annotations
     if not is_training:
         return pipeline.evaluation_batches(

@@ -77,7 +77,8 @@ class TrainingStep:
         seed = derive(derive(tf.constant([self._seed, 1]), step), replica.replica_id_in_sync_group)
         scale = self._loss_scale.scale.read_value() if self._loss_scale else 1.0
 
-        with seeded(seed), tf.GradientTape() as tape:
+        with seeded(seed), tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch([variable.value for variable in self._variables])
             # The scope holds new batch-norm statistics back until the step is known to be sound.
             with keras.StatelessScope(initialize_variables=False) as scope:
                 losses = self._losses(batch)

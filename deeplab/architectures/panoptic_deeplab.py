@@ -102,7 +102,6 @@ class PanopticDeepLab(SemanticArchitecture):
             max_centers=options.keep_k_centers,
             stuff_area_limit=options.stuff_area_limit,
             thing_area_limit=options.thing_area_limit,
-            confidence_threshold=options.segment_confidence_threshold,
         )
         probs = tf.nn.softmax(outputs.semantic_logits)
         return group(probs, outputs.center_heatmap, outputs.offset_map)

@@ -24,7 +24,6 @@ CENTER_FIELDS = (
     "center_score_threshold",
     "nms_kernel",
     "keep_k_centers",
-    "segment_confidence_threshold",
 )
 TRANSFORMER_FIELDS = (
     "transformer_post_processing",

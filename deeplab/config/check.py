@@ -32,11 +32,12 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         training_number_of_steps""",
     ),
     ("above 0 and at most 1", lambda value: 0 < value <= 1, "drop_path_keep_prob top_k_percent"),
+    ("between 0 and 1", lambda value: 0 < value < 1, "share"),
     ("at least 0 and below 1", lambda v: 0 <= v < 1, "aspp_dropout_rate batchnorm_momentum"),
     (
         "from 0 to 1",
         lambda value: 0 <= value <= 1,
-        """overlapping_threshold pixel_confidence_threshold segment_confidence_threshold
+        """overlapping_threshold pixel_confidence_threshold
         transformer_class_confidence_threshold transformer_class_confidence_threshold_stuff
         transformer_class_confidence_threshold_thing""",
     ),

@@ -9,7 +9,7 @@ from deeplab.datasets.files import match_files
 from deeplab.datasets.info import Category, DatasetInfo, default_ignore_label
 from deeplab.datasets.records import RecordSource
 from deeplab.datasets.scenes import SCENE_CLASSES, SceneSource
-from deeplab.datasets.source import Source
+from deeplab.datasets.source import HoldoutSource, Source
 from deeplab.errors import ConfigError, DataError
 from deeplab.protos.dataset_pb2 import DatasetOptions
 
@@ -39,9 +39,18 @@ def record_classes(options: DatasetOptions, info: DatasetInfo) -> None:
     options.ignore_label, options.panoptic_label_divisor = info.ignore_label, info.label_divisor
 
 
-def open_source(options: DatasetOptions, known: DatasetInfo | None = None) -> Source:
+def open_source(
+    options: DatasetOptions, *, training: bool, known: DatasetInfo | None = None
+) -> Source:
     """Opens a split. Its classes are those that it states, else `known`, else its file's."""
-    info = stated_classes(options) or known
+    source = _open_files(options, stated_classes(options) or known)
+    if not options.HasField("holdout"):
+        return source
+    holdout = options.holdout
+    return HoldoutSource(source, share=holdout.share, seed=holdout.seed, held_out=not training)
+
+
+def _open_files(options: DatasetOptions, info: DatasetInfo | None) -> Source:
     if options.HasField("generated_scenes"):
         scenes = options.generated_scenes
         return SceneSource(count=scenes.count, size=scenes.size, seed=scenes.seed)

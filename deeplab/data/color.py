@@ -37,7 +37,7 @@ def solarize(image: tf.Tensor, magnitude: float) -> tf.Tensor:
 def equalize(image: tf.Tensor, magnitude: float) -> tf.Tensor:
     """Flattens each channel's histogram. It has no strength to set."""
     del magnitude
-    entries = tf.cast(image, tf.int32) + [0, 256, 512]  # One table serves all three channels.
+    entries = tf.cast(image, tf.int32) + 256 * tf.range(3)  # One table serves all three channels.
     counts = tf.raw_ops.Bincount(
         arr=tf.reshape(entries, [-1]), size=768, weights=tf.zeros([0], tf.int32)
     )

@@ -10,6 +10,22 @@ from deeplab.datasets.files import gfile
 from deeplab.errors import DataError, some_of
 
 
+def find_annotations(path: str, split: str) -> str:
+    """`path` itself, or if it is a dataset's folder, the panoptic file of its `split`."""
+    if not gfile.isdir(path):
+        return path
+    folders = (path.rstrip("/"), posixpath.join(path, "annotations"))
+    found = [
+        f"{f}/{name}" for f in folders for name in list_folder(f) if name.lower().endswith(".json")
+    ]
+    for word in ("panoptic", split):
+        found = [file for file in found if word in posixpath.basename(file).lower()] or found
+    if len(found) != 1:
+        holds = f"several annotation files ({some_of(found, 3)})" if found else "no .json file"
+        raise DataError(f"{path} holds {holds}. Name the COCO panoptic file itself.")
+    return found[0]
+
+
 def find_folder(
     annotation_file: str, names: Sequence[str], *, what: str, option: str, but_not: str = ""
 ) -> str:

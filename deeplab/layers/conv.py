@@ -1,5 +1,6 @@
 """Convolutions that pad symmetrically, so that strided maps stay aligned with the image."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,8 +53,24 @@ class Conv(Layer):
             features, padding = tf.pad(features, [[0, 0], sides, sides, [0, 0]]), "VALID"
         strides = [1, self.stride, self.stride, 1]
         if self.channels:
-            return tf.nn.conv2d(features, kernel, strides, padding, dilations=rate)
+            native = rate == 1 or _can_train_dilated(features.dtype)
+            convolve = tf.nn.conv2d if native else tf.nn.convolution  # That one rearranges pixels.
+            return convolve(features, kernel, strides, padding, dilations=rate)
         return tf.nn.depthwise_conv2d(features, kernel, strides, padding, dilations=[rate, rate])
+
+
+@functools.cache
+def _can_train_dilated(dtype: tf.DType) -> bool:
+    """Only oneDNN has the gradient on a CPU, and not for every processor and type."""
+    with tf.init_scope():
+        ones = tf.ones([1, 1, 1, 1], dtype)
+        try:
+            tf.compat.v1.nn.conv2d_backprop_filter(
+                ones, [1, 1, 1, 1], ones, [1, 1, 1, 1], "SAME", dilations=[1, 2, 2, 1]
+            )
+        except tf.errors.OpError:
+            return False
+    return True
 
 
 class ConvNorm(Layer):

@@ -65,7 +65,6 @@ class CenterGrouping:
     max_centers: int = 400  # Zero or less for no limit.
     stuff_area_limit: int = 0
     thing_area_limit: int = 0
-    confidence_threshold: float = 0.0
 
     def __call__(self, probs: tf.Tensor, heatmap: tf.Tensor, offsets: tf.Tensor) -> LabelMaps:
         """Takes [H, W, C] class probabilities, an [H, W] heatmap and [H, W, 2] offsets."""
@@ -90,14 +89,11 @@ class CenterGrouping:
         classes = tf.concat([slot_classes, tf.range(num_classes), [0]], axis=0)
         class_score = tf.gather(probs, tf.gather(classes, segment), axis=2, batch_dims=2)
         area = tf.math.unsorted_segment_sum(tf.ones_like(segment), segment, orphans + 1)
-        confidence = tf.math.unsorted_segment_sum(class_score, segment, orphans + 1)
         least_area = tf.repeat(
             [max(self.thing_area_limit, 1), self.stuff_area_limit, height * width + 1],
             [slots, num_classes, 1],
         )
-        kept = (area >= least_area) & (
-            confidence >= self.confidence_threshold * tf.cast(area, tf.float32)
-        )
+        kept = area >= least_area
 
         numbers = _number_in_reading_order(slot, slot_classes, kept[:slots], num_classes)
         return LabelMaps(

@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DatasetOptions(_message.Message):
-    __slots__ = ("dataset", "file_pattern", "image_dir", "label_dir", "decode_groundtruth_label", "generated_scenes", "categories", "ignore_label", "panoptic_label_divisor", "batch_size", "crop_size", "min_resize_value", "max_resize_value", "resize_factor", "augmentations", "sigma", "increase_small_instance_weights", "small_instance_threshold", "small_instance_weight", "thing_id_mask_annotations", "max_thing_id", "use_two_frames", "use_next_frame", "cameras_to_use")
+    __slots__ = ("dataset", "file_pattern", "image_dir", "label_dir", "decode_groundtruth_label", "generated_scenes", "holdout", "categories", "ignore_label", "panoptic_label_divisor", "batch_size", "crop_size", "min_resize_value", "max_resize_value", "resize_factor", "augmentations", "sigma", "increase_small_instance_weights", "small_instance_threshold", "small_instance_weight", "thing_id_mask_annotations", "max_thing_id", "use_two_frames", "use_next_frame", "cameras_to_use")
     class GeneratedScenes(_message.Message):
         __slots__ = ("count", "size", "seed")
         COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,13 @@ class DatasetOptions(_message.Message):
         size: int
         seed: int
         def __init__(self, count: _Optional[int] = ..., size: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
+    class Holdout(_message.Message):
+        __slots__ = ("share", "seed")
+        SHARE_FIELD_NUMBER: _ClassVar[int]
+        SEED_FIELD_NUMBER: _ClassVar[int]
+        share: float
+        seed: int
+        def __init__(self, share: _Optional[float] = ..., seed: _Optional[int] = ...) -> None: ...
     class Category(_message.Message):
         __slots__ = ("id", "name", "is_thing")
         ID_FIELD_NUMBER: _ClassVar[int]
@@ -55,6 +62,7 @@ class DatasetOptions(_message.Message):
     LABEL_DIR_FIELD_NUMBER: _ClassVar[int]
     DECODE_GROUNDTRUTH_LABEL_FIELD_NUMBER: _ClassVar[int]
     GENERATED_SCENES_FIELD_NUMBER: _ClassVar[int]
+    HOLDOUT_FIELD_NUMBER: _ClassVar[int]
     CATEGORIES_FIELD_NUMBER: _ClassVar[int]
     IGNORE_LABEL_FIELD_NUMBER: _ClassVar[int]
     PANOPTIC_LABEL_DIVISOR_FIELD_NUMBER: _ClassVar[int]
@@ -79,6 +87,7 @@ class DatasetOptions(_message.Message):
     label_dir: str
     decode_groundtruth_label: bool
     generated_scenes: DatasetOptions.GeneratedScenes
+    holdout: DatasetOptions.Holdout
     categories: _containers.RepeatedCompositeFieldContainer[DatasetOptions.Category]
     ignore_label: int
     panoptic_label_divisor: int
@@ -97,4 +106,4 @@ class DatasetOptions(_message.Message):
     use_two_frames: bool
     use_next_frame: bool
     cameras_to_use: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, dataset: _Optional[str] = ..., file_pattern: _Optional[_Iterable[str]] = ..., image_dir: _Optional[str] = ..., label_dir: _Optional[str] = ..., decode_groundtruth_label: bool = ..., generated_scenes: _Optional[_Union[DatasetOptions.GeneratedScenes, _Mapping]] = ..., categories: _Optional[_Iterable[_Union[DatasetOptions.Category, _Mapping]]] = ..., ignore_label: _Optional[int] = ..., panoptic_label_divisor: _Optional[int] = ..., batch_size: _Optional[int] = ..., crop_size: _Optional[_Iterable[int]] = ..., min_resize_value: _Optional[_Iterable[int]] = ..., max_resize_value: _Optional[_Iterable[int]] = ..., resize_factor: _Optional[int] = ..., augmentations: _Optional[_Union[DatasetOptions.AugmentationOptions, _Mapping]] = ..., sigma: _Optional[float] = ..., increase_small_instance_weights: bool = ..., small_instance_threshold: _Optional[int] = ..., small_instance_weight: _Optional[float] = ..., thing_id_mask_annotations: bool = ..., max_thing_id: _Optional[int] = ..., use_two_frames: bool = ..., use_next_frame: bool = ..., cameras_to_use: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, dataset: _Optional[str] = ..., file_pattern: _Optional[_Iterable[str]] = ..., image_dir: _Optional[str] = ..., label_dir: _Optional[str] = ..., decode_groundtruth_label: bool = ..., generated_scenes: _Optional[_Union[DatasetOptions.GeneratedScenes, _Mapping]] = ..., holdout: _Optional[_Union[DatasetOptions.Holdout, _Mapping]] = ..., categories: _Optional[_Iterable[_Union[DatasetOptions.Category, _Mapping]]] = ..., ignore_label: _Optional[int] = ..., panoptic_label_divisor: _Optional[int] = ..., batch_size: _Optional[int] = ..., crop_size: _Optional[_Iterable[int]] = ..., min_resize_value: _Optional[_Iterable[int]] = ..., max_resize_value: _Optional[_Iterable[int]] = ..., resize_factor: _Optional[int] = ..., augmentations: _Optional[_Union[DatasetOptions.AugmentationOptions, _Mapping]] = ..., sigma: _Optional[float] = ..., increase_small_instance_weights: bool = ..., small_instance_threshold: _Optional[int] = ..., small_instance_weight: _Optional[float] = ..., thing_id_mask_annotations: bool = ..., max_thing_id: _Optional[int] = ..., use_two_frames: bool = ..., use_next_frame: bool = ..., cameras_to_use: _Optional[_Iterable[str]] = ...) -> None: ...

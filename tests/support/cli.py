@@ -1,0 +1,104 @@
+"""Small experiments, and what they leave behind."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from deeplab.config.load import apply_override, parse_config
+
+METHODS = {
+    "deeplab_v3": "deeplab_v3 {}",
+    "deeplab_v3_plus": 'deeplab_v3_plus { low_level { feature_key: "res2" channels_project: 4 } }',
+    "panoptic_deeplab": """panoptic_deeplab {
+        low_level { feature_key: "res2" channels_project: 4 }
+        semantic_head { head_channels: 8 }
+        instance {
+          center_head { head_channels: 4 output_channels: 1 }
+          regression_head { head_channels: 4 output_channels: 2 }
+        }
+      }""",
+}
+LOSSES = {"panoptic_deeplab": 'center_loss { name: "mse" } regression_loss { name: "l1" }'}
+
+TINY = """
+experiment_name: "tiny"
+model_options {{
+  backbone {{
+    name: "resnet50" stem_width_multiplier: 0.0625
+    backbone_width_multiplier: 0.03125 backbone_layer_multiplier: 0.34
+  }}
+  decoder {{ feature_key: "res5" aspp_channels: 8 decoder_channels: 8 atrous_rates: [1, 2, 3] }}
+  {method}
+}}
+trainer_options {{
+  save_checkpoints_steps: 2 save_summaries_steps: 2
+  loss_options {{ semantic_loss {{ name: "softmax_cross_entropy" }} {losses} }}
+  solver_options {{ training_number_of_steps: 4 base_learning_rate: 0.01 }}
+}}
+train_dataset_options {{ generated_scenes {{ count: 10 size: 40 }} batch_size: 2 crop_size: [33, 33] }}
+eval_dataset_options {{
+  generated_scenes {{ count: 3 size: 40 seed: 1 }} batch_size: 1 crop_size: [49, 49]
+}}
+"""
+
+
+def tiny_text(method="panoptic_deeplab"):
+    return TINY.format(method=METHODS[method], losses=LOSSES.get(method, ""))
+
+
+def tiny_config(*overrides, method="panoptic_deeplab"):
+    config = parse_config(tiny_text(method))
+    for override in overrides:
+        apply_override(config, override)
+    return config
+
+
+def tiny_flags(*overrides, method="panoptic_deeplab"):
+    """Writes the config into the working folder, and returns the flags that name it."""
+    Path("tiny.textproto").write_text(tiny_text(method))
+    return ["--config_file=tiny.textproto", *(f"--override={item}" for item in overrides)]
+
+
+def reading(split, pattern):
+    """Overrides that point a split of the tiny config at files."""
+    return [
+        f"{split}_dataset_options.{item}"
+        for item in ("generated_scenes=", f"file_pattern={pattern}")
+    ]
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def succeeded(self):
+        assert self.status == 0, self.err
+        return self
+
+    def refused(self, *phrases):
+        """A user's mistake: a few lines on stderr that hold all the phrases."""
+        assert self.status == 1, self.out
+        assert "Traceback" not in self.err
+        assert len(self.err.splitlines()) <= 12, self.err
+        for phrase in phrases:
+            assert str(phrase) in self.err
+        return self
+
+
+def journal(split, run="runs/tiny"):
+    entries = map(json.loads, Path(run, "metrics.jsonl").read_text().splitlines())
+    return [entry for entry in entries if entry["split"] == split]
+
+
+def tensors(prefix):
+    """A checkpoint as TensorFlow's own reader sees it."""
+    reader = tf.train.load_checkpoint(str(prefix))
+    keys = (key for key in reader.get_variable_to_shape_map() if not key.startswith("_"))
+    return {key.partition("/.ATTRIBUTES")[0]: reader.get_tensor(key) for key in keys}
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

@@ -1,0 +1,120 @@
+import numpy as np
+import orbit
+import pytest
+import tensorflow as tf
+
+from tests.support.models import changed_keys, tiny_architecture, values_of
+from trainer.runner_utils import create_dataset
+from trainer.step import TrainingStep
+
+SOLVER = "trainer_options.solver_options"
+SGD = f"{SOLVER}.optimizer=sgd"
+
+
+class Setup:
+    def __init__(self, *overrides, method="deeplab_v3", xla=False):
+        self.architecture = tiny_architecture(*overrides, method=method)
+        self.network = self.architecture.network
+        rng = np.random.default_rng(0)
+        for variable in self.network.trainable_weights:
+            if variable.name == "gamma":  # At their initial zeros they would block gradients.
+                variable.assign(rng.uniform(0.5, 1, variable.shape))
+        self.step = TrainingStep(self.architecture, orbit.utils.create_global_step())
+        self.run = tf.function(self.step.__call__, autograph=False, jit_compile=xla)
+        self.batch = next(
+            iter(create_dataset(self.architecture.config.train_dataset_options, True))
+        )
+        self.before = values_of(self.network)
+
+    def movement(self):
+        """How far one step moves each trainable variable."""
+        assert self.run(self.batch).applied
+        variables = self.network.variables_by_key()
+        return {key: v.numpy() - self.before[key] for key, v in variables.items() if v.trainable}
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return Setup(SGD).movement()
+
+
+def test_weight_decay_pulls_kernels_towards_zero(plain):
+    setup = Setup(SGD, f"{SOLVER}.weight_decay=0.5")
+    for key, moved in setup.movement().items():
+        pull = 0.01 * 0.5 * setup.before[key] if key.endswith("kernel") else 0
+        np.testing.assert_allclose(moved, plain[key] - pull, atol=1e-6, err_msg=key)
+
+
+def test_clipping_scales_the_whole_gradient_to_its_norm(plain):
+    clipped = Setup(
+        SGD, f"{SOLVER}.use_gradient_clipping=true", f"{SOLVER}.clip_gradient_norm=0.25"
+    )
+    norm = np.sqrt(sum((moved**2).sum() for moved in plain.values())) / 0.01
+    assert norm > 1
+    for key, moved in clipped.movement().items():
+        np.testing.assert_allclose(moved, plain[key] * 0.25 / norm, atol=1e-6, err_msg=key)
+
+
+def test_the_multiplier_scales_the_backbone_alone(plain):
+    for key, moved in (
+        Setup(SGD, f"{SOLVER}.backbone_learning_rate_multiplier=0.1").movement().items()
+    ):
+        factor = 0.1 if key.startswith("encoder/") else 1
+        np.testing.assert_allclose(moved, plain[key] * factor, atol=1e-6, err_msg=key)
+
+
+def test_a_multiplier_of_zero_freezes_the_backbone_and_its_statistics():
+    setup = Setup(f"{SOLVER}.backbone_learning_rate_multiplier=0")
+    setup.movement()
+    changed = changed_keys(setup.before, values_of(setup.network))
+    assert changed == {key for key in setup.before if not key.startswith("encoder/")}
+    operations = setup.run.get_concrete_function(setup.batch).graph.get_operations()
+    assert not [op for op in operations if "gradient_tape" in op.name and "encoder" in op.name]
+
+
+def test_a_compiled_step_equals_the_plain_one():
+    compiled, uncompiled = (Setup(SGD, method="panoptic_deeplab", xla=xla) for xla in (True, False))
+    for setup in (compiled, uncompiled):  # XLA has a random generator of its own.
+        for _, part in setup.network.walk():
+            if hasattr(part, "dropout"):
+                part.dropout.rate = 0
+        setup.movement()
+    for key, expected in values_of(uncompiled.network).items():
+        np.testing.assert_allclose(
+            values_of(compiled.network)[key], expected, atol=1e-3, err_msg=key
+        )
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_a_non_finite_step_changes_nothing(xla):
+    setup = Setup(method="panoptic_deeplab", xla=xla)
+    setup.movement()
+    setup.network.center_head.last.bias.assign([3e38])
+    weights = values_of(setup.network)
+    state = {key: variable.numpy() for key, variable in setup.step.state().items()}
+
+    report = setup.run(setup.batch)
+
+    assert not report.applied
+    names = np.array(setup.step.loss_names)
+    assert names[~np.isfinite(report.losses)].tolist() == ["center_loss", "total_loss"]
+    np.testing.assert_equal(values_of(setup.network), weights)
+    np.testing.assert_equal({key: v.numpy() for key, v in setup.step.state().items()}, state)
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_half_precision_learns_and_keeps_float32_weights(precision):
+    setup = Setup(f"trainer_options.precision={precision}")
+    reports = [setup.run(setup.batch) for _ in range(30)]
+    assert setup.network.encoder(tf.zeros([1, 33, 33, 3]))["res5"].dtype == precision
+    assert {variable.dtype for variable in setup.network.weights} == {"float32"}
+    assert reports[-1].losses[-1] < 0.7 * reports[0].losses[-1]
+
+
+def test_float16_overflow_halves_the_loss_scale_and_is_no_fault():
+    setup = Setup("trainer_options.precision=float16")
+    scale = setup.step.state()["loss_scale/scale"]
+    scale.assign(2.0**40)
+    report = setup.run(setup.batch)
+    assert (bool(report.applied), bool(report.rescaled), float(scale)) == (False, True, 2.0**39)
+    assert not changed_keys(setup.before, values_of(setup.network))
