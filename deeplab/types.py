@@ -40,11 +40,25 @@ class DenseOutputs(NamedTuple):
     offset_map: tf.Tensor | None = None  # [B, H, W, 2]: (y, x) pixels to the instance's centre
 
 
+class Masks(NamedTuple):
+    """The N slots of a mask transformer, on a grid that is coarser than the image."""
+
+    mask_logits: tf.Tensor  # [B, h, w, N]
+    class_logits: tf.Tensor  # [B, N, things + stuff + 1], in that order; the last is "no segment"
+    embeddings: tf.Tensor  # [B, h, w, D], of unit length before any resizing
+
+
+class MaskOutputs(NamedTuple):
+    masks: Masks
+    semantic_logits: tf.Tensor  # [B, h', w', C]; only a training aid
+    drafts: tuple[Masks, ...] = ()  # Of earlier layers, in training.
+
+
 class LabelMaps(NamedTuple):
     """Post-processed predictions for one image, all [H, W]. Semantic-only models give the first."""
 
     semantic: tf.Tensor  # The likeliest class, before instances vote and segments are dropped.
     category: tf.Tensor | None = None  # The class of the pixel's segment, or the ignore label.
-    instance: tf.Tensor | None = None  # From 1 within each thing class; 0 elsewhere.
+    instance: tf.Tensor | None = None  # Above 0 on things, and distinct within a class.
     class_score: tf.Tensor | None = None  # The probability of `category`.
     instance_score: tf.Tensor | None = None  # The confidence in `instance`.

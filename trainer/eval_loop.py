@@ -32,7 +32,7 @@ class Tally:
     iou: MeanIoU
     quality: PanopticQuality
     precision: AveragePrecision
-    losses: dict[str, keras.metrics.Mean]
+    losses: dict[str, keras.metrics.Mean] = dataclasses.field(default_factory=dict)
     pictures: list[dict[str, np.ndarray]] = dataclasses.field(default_factory=list)
     images: int = 0
 
@@ -74,11 +74,8 @@ class Evaluator(orbit.StandardEvaluator):
         return min(limit, len(self._source)) if limit > 0 else len(self._source)
 
     def eval_begin(self) -> Tally:
-        info, names = self._source.info, self._architecture.loss_names
-        losses = runner_utils.create_loss_metric_dict(
-            [*names, TOTAL_LOSS] if names else [], "eval_"
-        )
-        return Tally(MeanIoU(info), PanopticQuality(info), AveragePrecision(info), losses)
+        info = self._source.info
+        return Tally(MeanIoU(info), PanopticQuality(info), AveragePrecision(info))
 
     def eval_step(self, iterator: Iterator[EvalBatch]) -> list[tuple[int, Example, Inference]]:
         batch = EvalBatch(*(values.numpy() for values in next(iterator)))
@@ -132,9 +129,11 @@ class Evaluator(orbit.StandardEvaluator):
             )
             state.quality.update(overlap)
             state.precision.update(overlap, prediction.scores)
-        if state.losses:
+        if self._architecture.loss_names:
             label = self._predictor.fit.label(tf.constant(example.label), info.void_label)
-            for name, value in self._losses(label, result.outputs).items():
+            losses = self._losses(label, result.outputs)
+            state.losses = state.losses or runner_utils.create_loss_metric_dict(losses, "eval_")
+            for name, value in losses.items():
                 state.losses[name].update_state(value)
 
     def _compute_losses(self, label: tf.Tensor, outputs: Any) -> dict[str, tf.Tensor]:

@@ -1,5 +1,6 @@
 """A model and its optimizer groups in a few lines."""
 
+import collections
 import math
 from collections.abc import Sequence
 
@@ -50,10 +51,12 @@ def print_summary(config: ExperimentOptions) -> None:
     terminal.say(describe_model(architecture))
 
     modules = plain_table(["Module", "Parameters"])
-    for name, layer in network.checkpoint_items.items():
-        modules.add_row(name, f"{sum(math.prod(v.shape) for v in layer.trainable_weights):,}")
-    total = sum(math.prod(variable.shape) for variable in network.trainable_weights)
-    modules.add_row("Total", f"{total:,}", style="bold")
+    sizes: collections.Counter[str] = collections.Counter()
+    for key, variable in network.variables_by_key().items():
+        sizes[key.partition("/")[0]] += math.prod(variable.shape) * variable.trainable
+    for name, size in sizes.items():
+        modules.add_row(name, f"{size:,}")
+    modules.add_row("Total", f"{sizes.total():,}", style="bold")
     terminal.show(modules)
 
     if len(crop := config.train_dataset_options.crop_size) == 2:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from deeplab.architectures.inputs import create_augmentation
+from deeplab.architectures.inputs import create_augmentation, create_copy_paste
 from deeplab.config import check
 from deeplab.config.review import Review
 from deeplab.config.splits import open_source
@@ -76,6 +76,7 @@ def create_dataset(
         seed=seed,
         first_step=first_step,
         keep_instances=keep_instances,
+        copy_paste=create_copy_paste(dataset_config),
         context=input_context,
     )
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 from deeplab.architectures.base import Architecture
 from deeplab.architectures.inputs import create_target_options
 from deeplab.ops.randomness import derive, seeded
+from deeplab.ops.recompute import recomputing
 from deeplab.types import Batch
 from trainer.optimizers import GroupOptimizer, is_kernel, split_variables
 
@@ -20,6 +21,7 @@ class StepReport(NamedTuple):
     """The same on every replica."""
 
     losses: tf.Tensor  # Means over the global batch, in the order of `loss_names`.
+    shortfalls: tf.Tensor  # How many images met each of the architecture's `shortfalls`.
     applied: tf.Tensor  # False if the step was skipped.
     rescaled: tf.Tensor  # Whether it was skipped only to find a loss scale that fits float16.
 
@@ -46,6 +48,8 @@ class TrainingStep:
     def __init__(self, architecture: Architecture, global_step: tf.Variable) -> None:
         self._architecture, self._global_step = architecture, global_step
         config = architecture.config
+        self._recompute = config.trainer_options.recompute_gradients
+        self.shortfalls = architecture.shortfalls
         self._seed = config.trainer_options.seed
         self._solver = config.trainer_options.solver_options
         self._target_options = create_target_options(config.train_dataset_options)
@@ -80,8 +84,11 @@ class TrainingStep:
         with seeded(seed), tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch([variable.value for variable in self._variables])
             # The scope holds new batch-norm statistics back until the step is known to be sound.
-            with keras.StatelessScope(initialize_variables=False) as scope:
-                losses = self._losses(batch)
+            with (
+                keras.StatelessScope(initialize_variables=False) as scope,
+                recomputing(self._recompute),
+            ):
+                losses, shortfalls = self._losses(batch)
             objective = losses[TOTAL_LOSS] * (scale / replica.num_replicas_in_sync)
         gradients = tape.gradient(objective, self._variables, unconnected_gradients="zero")
         gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
@@ -93,7 +100,9 @@ class TrainingStep:
 
         figures = tf.stack([*(losses[name] for name in self.loss_names), _probe(statistics)])
         if replica.num_replicas_in_sync > 1:
-            *gradients, figures = replica.all_reduce("SUM", [*gradients, figures])
+            *gradients, figures, shortfalls = replica.all_reduce(
+                "SUM", [*gradients, figures, shortfalls]
+            )
             figures /= replica.num_replicas_in_sync
         norm = tf.linalg.global_norm(gradients) / scale
         forward_is_finite = tf.reduce_all(tf.math.is_finite(figures))
@@ -109,9 +118,11 @@ class TrainingStep:
             optimizer.count_update(finite)
         if self._loss_scale:
             self._loss_scale.adjust(finite | ~forward_is_finite)
-        return StepReport(figures[:-1], finite, forward_is_finite & ~finite & (scale > 1))
+        return StepReport(
+            figures[:-1], shortfalls[1:], finite, forward_is_finite & ~finite & (scale > 1)
+        )
 
-    def _losses(self, batch: Batch) -> dict[str, tf.Tensor]:
+    def _losses(self, batch: Batch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         architecture = self._architecture
         targets = architecture.targets(batch.label, self._target_options)
         outputs = architecture.forward(batch.image, training=True)
@@ -119,7 +130,10 @@ class TrainingStep:
         if self._solver.weight_decay:
             squares = [tf.nn.l2_loss(v) for v in self._variables if is_kernel(v)]
             losses[WEIGHT_DECAY_LOSS] = self._solver.weight_decay * tf.add_n(squares)
-        return {**losses, TOTAL_LOSS: tf.add_n(list(losses.values()))}
+        flags = architecture.find_shortfalls(targets, outputs)
+        # The leading zero spares the replicas an exchange of nothing.
+        counts = tf.stack([0.0, *(tf.reduce_sum(tf.cast(flag, tf.float32)) for flag in flags)])
+        return {**losses, TOTAL_LOSS: tf.add_n(list(losses.values()))}, counts
 
     def _unscale_and_clip(
         self, gradients: list[tf.Tensor], norm: tf.Tensor, scale: tf.Tensor | float

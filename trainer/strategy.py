@@ -1,5 +1,8 @@
 """Chooses the devices of a job."""
 
+import contextlib
+import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -24,6 +27,27 @@ class Devices(NamedTuple):
 
 
 def choose_devices(num_gpus: int | None = None, master: str | None = None) -> Devices:
+    with _stderr_closed():
+        devices = _find_devices(num_gpus, master)
+        tf.function(tf.negative, jit_compile=True)(1.0)  # XLA announces its first compilation.
+    return devices
+
+
+@contextlib.contextmanager
+def _stderr_closed() -> Iterator[None]:
+    """Hides start-up lines of TensorFlow's C++ that do not heed TF_CPP_MIN_LOG_LEVEL=3."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
+        yield
+        return
+    with open(os.dup(2), "w") as original, open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
+
+
+def _find_devices(num_gpus: int | None, master: str | None) -> Devices:
     if master:
         if num_gpus:
             raise ConfigError("--master selects a TPU, so it cannot be combined with --num_gpus.")

@@ -46,6 +46,7 @@ class Trainer(orbit.StandardTrainer):
         self._unread: list[StepReport] = []
         self._last_read = 0.0
         self._skipped_in_a_row = 0
+        self._advice = dict(step.shortfalls)  # Each piece is given once.
         self._start_window()
 
     def train_loop_begin(self) -> None:
@@ -73,12 +74,13 @@ class Trainer(orbit.StandardTrainer):
                 optimizer.learning_rate(self._global_step - 1)
             )
         summary["images_per_second"] = self._steps * self._batch_size / self._seconds
-        summary["skipped_steps"] = self._skipped
+        summary |= {"skipped_steps": self._skipped, **self._shortfalls}
         self._start_window()
         return summary
 
     def _start_window(self) -> None:
         self._steps, self._skipped, self._seconds = 0, 0, 0.0
+        self._shortfalls = dict.fromkeys(self._step.shortfalls, 0)
         for mean in self._means.values():
             mean.reset_state()
 
@@ -91,6 +93,7 @@ class Trainer(orbit.StandardTrainer):
         self._steps += len(reports)
         self._seconds += seconds
         for step, report in enumerate(reports, start=last_step - len(reports) + 1):
+            self._count_shortfalls(step, report)
             self._judge(step, report)
         status = f"{len(reports) * self._batch_size / seconds:.1f} images/s"
         if losses := [report.losses for report in reports if report.applied]:
@@ -99,6 +102,12 @@ class Trainer(orbit.StandardTrainer):
                 self._means[name].update_state(values)
             status = f"loss {columns[TOTAL_LOSS].mean():.3f}  {status}"
         self.advance(last_step, status)
+
+    def _count_shortfalls(self, step: int, report: StepReport) -> None:
+        for name, count in zip(self._step.shortfalls, report.shortfalls, strict=True):
+            self._shortfalls[name] += int(count)
+            if count and name in self._advice:
+                self._say(f"Step {step}: {self._advice.pop(name)} metrics.jsonl counts {name}.")
 
     def _judge(self, step: int, report: StepReport) -> None:
         self._skipped += int(not report.applied)

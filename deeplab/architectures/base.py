@@ -28,7 +28,7 @@ class Network(Layer):
 
     @property
     def checkpoint_items(self) -> dict[str, Layer]:
-        """The top-level entries of a checkpoint: "encoder", "semantic_last_layer" and so on."""
+        """The layers by their place in a checkpoint: "encoder", "semantic_last_layer" and so on."""
         return dict(self.parts())
 
 
@@ -38,6 +38,9 @@ class Architecture(abc.ABC):
     title: ClassVar[str]
     class_count_field: ClassVar[str]
     """The path, within `ModelOptions`, of the field that holds the number of classes."""
+
+    shortfalls: ClassVar[Mapping[str, str]] = {}
+    """Ways in which an image can hold more than the method has room for, each with advice."""
 
     def __init__(self, config: ExperimentOptions, info: DatasetInfo) -> None:
         self.config, self.info = config, info
@@ -63,7 +66,7 @@ class Architecture(abc.ABC):
     @property
     @abc.abstractmethod
     def loss_names(self) -> list[str]:
-        """The keys of `losses`."""
+        """The keys of `losses` in training."""
 
     @abc.abstractmethod
     def create_network(self) -> Network: ...
@@ -86,6 +89,10 @@ class Architecture(abc.ABC):
     @abc.abstractmethod
     def postprocess(self, outputs: Any, size: Size) -> LabelMaps:
         """Label maps at the input's `size`, from one image's outputs without the batch axis."""
+
+    def find_shortfalls(self, targets: Any, outputs: Any) -> list[tf.Tensor]:
+        """For each of `shortfalls`, which images of the batch it befalls, as bool [B]."""
+        return []
 
     def pictures(self, outputs: Any) -> Mapping[str, np.ndarray]:
         """Colour pictures of one image's outputs that show how this method works."""

@@ -3,6 +3,8 @@
 from deeplab.architectures.base import Architecture
 from deeplab.architectures.deeplab_v3 import DeepLabV3
 from deeplab.architectures.deeplab_v3_plus import DeepLabV3Plus
+from deeplab.architectures.kmax_deeplab import KMaXDeepLab
+from deeplab.architectures.max_deeplab import MaXDeepLab
 from deeplab.architectures.panoptic_deeplab import PanopticDeepLab
 from deeplab.errors import ConfigError
 from deeplab.protos.config_pb2 import ExperimentOptions
@@ -11,6 +13,8 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
     "deeplab_v3": DeepLabV3,
     "deeplab_v3_plus": DeepLabV3Plus,
     "panoptic_deeplab": PanopticDeepLab,
+    "max_deeplab": MaXDeepLab,
+    "kmax_deeplab": KMaXDeepLab,
 }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from deeplab.config.check import AUTOAUGMENT_POLICIES
 from deeplab.data.augment import Augmentation
+from deeplab.data.copy_paste import CopyPaste
 from deeplab.data.geometry import InputFit, ResizeRule
 from deeplab.data.targets import TargetOptions
 from deeplab.protos.dataset_pb2 import DatasetOptions
@@ -19,6 +20,18 @@ def create_augmentation(options: DatasetOptions) -> Augmentation:
         max_scale=augmentations.max_scale_factor,
         scale_step=augmentations.scale_factor_step_size,
         color_magnitude=AUTOAUGMENT_POLICIES.get(augmentations.autoaugment_policy_name, 0.0),
+    )
+
+
+def create_copy_paste(options: DatasetOptions) -> CopyPaste | None:
+    paste = options.augmentations.panoptic_copy_paste
+    if not paste.panoptic_copy_paste_scale:
+        return None
+    return CopyPaste(
+        paste.panoptic_copy_paste_scale,
+        things=paste.panoptic_copy_paste_thing_option,
+        stuff=paste.panoptic_copy_paste_stuff_option,
+        void=paste.panoptic_copy_paste_void_option,
     )
 
 

@@ -16,7 +16,6 @@ from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.types import DenseOutputs, LabelMaps, Size
 from deeplab.visualize.fields import draw_heatmap, draw_offsets
 
-SEMANTIC_HEAD = ("semantic_head_without_last_layer", "semantic_last_layer")
 CENTER_HEAD = ("instance_center_head_without_last_layer", "instance_center_head_last_layer")
 OFFSET_HEAD = ("instance_regression_head_without_last_layer", "instance_regression_head_last_layer")
 
@@ -29,7 +28,7 @@ class PanopticDeepLabNetwork(Network):
         self.semantic_decoder = parts.create_decoder(
             config, decoder, options.low_level, "semantic_decoder"
         )
-        self.semantic_head = parts.create_head(config, options.semantic_head, SEMANTIC_HEAD)
+        self.semantic_head = parts.create_head(config, options.semantic_head, parts.SEMANTIC_HEAD)
         self.instance_decoder = None
         if (instance := options.instance).enable:
             if instance.HasField("instance_decoder_override"):

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from deeplab.backbones.base import DROP_PATH_SCHEDULES, Backbone, BackboneSettings
 from deeplab.backbones.catalog import BACKBONES
@@ -14,10 +15,16 @@ from deeplab.layers.norm import Norm
 from deeplab.losses.pixel import CLASS_DISTANCES, VALUE_DISTANCES, PixelLoss
 from deeplab.ops.resize import scaled_size
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.protos.model_pb2 import DecoderOptions, HeadOptions, LowLevelOptions
+from deeplab.protos.model_pb2 import DecoderOptions, HeadOptions, LowLevelOptions, ModelOptions
 from deeplab.protos.trainer_pb2 import LossOptions
 
-_BACKBONE_FIELDS = [f.name for f in dataclasses.fields(BackboneSettings) if f.name != "norm"]
+SEMANTIC_HEAD = ("semantic_head_without_last_layer", "semantic_last_layer")
+
+_BACKBONE_FIELDS = [
+    field.name
+    for field in dataclasses.fields(BackboneSettings)
+    if field.name in ModelOptions.BackboneOptions.DESCRIPTOR.fields_by_name
+]
 _OPTIONAL_BACKBONE_FIELDS = [name for name in _BACKBONE_FIELDS if name != "output_stride"]
 
 CENTER_FIELDS = (
@@ -36,7 +43,12 @@ TRANSFORMER_FIELDS = (
 def check_backbone(backbone: Review) -> Mapping[str, int]:
     """Returns the stride of each feature, or nothing if the backbone is at fault."""
     options, errors = backbone.options, len(backbone.errors)
-    backbone.choice("name", BACKBONES)
+    if "moat" in options.name:
+        backbone.refuse(
+            "name", f"{options.name!r} is a MOAT, which is not supported. Try a ConvNeXt."
+        )
+    else:
+        backbone.choice("name", BACKBONES)
     backbone.choice("drop_path_schedule", DROP_PATH_SCHEDULES)
     if family := BACKBONES.get(options.name):
         idle = [name for name in _OPTIONAL_BACKBONE_FIELDS if name not in family.settings]
@@ -44,7 +56,7 @@ def check_backbone(backbone: Review) -> Mapping[str, int]:
         backbone.require(
             options.output_stride in family.output_strides,
             "output_stride",
-            f"must be one of {family.output_strides} for {options.name}, not {options.output_stride}.",
+            f"must be in {list(family.output_strides)} for {options.name}.",
         )
         backbone.require(
             options.backbone_layer_multiplier >= 1 / 3,
@@ -103,9 +115,10 @@ def create_norm(config: ExperimentOptions) -> Norm:
     return Norm(solver.batchnorm_momentum, solver.batchnorm_epsilon, solver.use_sync_batchnorm)
 
 
-def create_backbone(config: ExperimentOptions) -> Backbone:
+def create_backbone(config: ExperimentOptions, **changes: Any) -> Backbone:
     options = config.model_options.backbone
-    return BACKBONES[options.name].build(options.name, _settings(options, create_norm(config)))
+    settings = dataclasses.replace(_settings(options, create_norm(config)), **changes)
+    return BACKBONES[options.name].build(options.name, settings)
 
 
 def _settings(options: object, norm: Norm) -> BackboneSettings:
@@ -129,11 +142,14 @@ def create_decoder(
     skips: Sequence[LowLevelOptions],
     name: str,
     activation: Activation = relu,
+    *,
+    pool_globally: bool = False,
 ) -> Decoder:
+    pyramid = create_pyramid(config, options)
     return Decoder(
         name=name,
         feature=options.feature_key,
-        pyramid=create_pyramid(config, options),
+        pyramid=dataclasses.replace(pyramid, pool_window=None) if pool_globally else pyramid,
         skips=[(skip.feature_key, skip.channels_project) for skip in skips],
         channels=options.decoder_channels,
         separable=CONV_TYPES[options.decoder_conv_type],

@@ -4,6 +4,7 @@ import dataclasses
 
 import tensorflow as tf
 
+from deeplab.layers.activations import Activation
 from deeplab.layers.norm import Norm
 from deeplab.weights.encoder import Encoder
 
@@ -25,6 +26,8 @@ class BackboneSettings:
     backbone_width_multiplier: float = 1.0
     backbone_layer_multiplier: float = 1.0
     use_sac_beyond_stride: int = -1
+    transformer_width_multiplier: float = 1.0
+    num_mask_slots: int = 128
 
     def keep_prob(self, progress: float) -> float:
         """The chance that a block is kept, `progress` of the way from the stem to the end."""
@@ -36,7 +39,8 @@ class Backbone(Encoder):
     """Maps normalised [B, H, W, 3] images to features by name.
 
     Each has `res1` to `res5`, at nominal strides 2 to 32, and `stage1` to `stage5`: the same
-    features before their activation, where there is one to leave out.
+    features before their activation, where there is one to leave out. `backbone_output` is the
+    deepest feature that comes pretrained. `strides` lists all the maps.
     """
 
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
@@ -46,3 +50,10 @@ class Backbone(Encoder):
             for kind in ("res", "stage")
             for level in range(1, 6)
         }
+        self.strides["backbone_output"] = settings.output_stride
+
+
+def with_activations(stages: Features, activation: Activation) -> Features:
+    """Completes `stage1` to `stage5` to the features that every backbone has."""
+    activated = {name.replace("stage", "res"): activation(maps) for name, maps in stages.items()}
+    return {**stages, **activated, "backbone_output": activated["res5"]}

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from deeplab.backbones.base import Backbone, BackboneSettings, Features
 from deeplab.layers.activations import Activation, hard_swish, relu
-from deeplab.layers.base import Layer
+from deeplab.layers.base import Block
 from deeplab.layers.conv import ConvNorm
 from deeplab.layers.norm import Norm
 from deeplab.layers.squeeze_excite import SqueezeExcite
@@ -64,7 +64,7 @@ def round_channels(channels: float) -> int:
     return rounded + 8 if rounded < 0.9 * channels else rounded
 
 
-class InvertedResidual(Layer):
+class InvertedResidual(Block):
     """Expand, filter depthwise, gate, project. Returns its output and the filtered features."""
 
     def __init__(
@@ -150,4 +150,5 @@ class MobileNetV3(Backbone):
             if row.feature:
                 features[row.feature] = filtered
         features["res5"] = self.top(current)
-        return features | {name.replace("res", "stage"): maps for name, maps in features.items()}
+        stages = {name.replace("res", "stage"): maps for name, maps in features.items()}
+        return {**features, **stages, "backbone_output": features["res5"]}

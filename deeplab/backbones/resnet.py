@@ -1,19 +1,21 @@
-"""DeepLab2's ResNets, which stride in their first stage where the original has a max-pool."""
+"""DeepLab2's ResNets, plain, wide and axial. They stride where the original has a max-pool."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
-from deeplab.backbones.base import Backbone, BackboneSettings, Features
-from deeplab.backbones.stages import Blocks, sites
+from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_activations
+from deeplab.backbones.stages import Blocks, Site, sites
+from deeplab.layers.activations import Activation, gelu, relu
 from deeplab.layers.base import Chain, Layer
 from deeplab.layers.conv import ConvNorm
 
 
 def plain_stem(blocks: Blocks) -> Layer:
     channels = round(64 * blocks.settings.stem_width_multiplier)
-    return ConvNorm(channels, 7, name="_stem", norm=blocks.settings.norm, stride=2)
+    size = 3 if blocks.wide else 7
+    return ConvNorm(channels, size, name="_stem", norm=blocks.settings.norm, stride=2)
 
 
 def inception_stem(blocks: Blocks) -> Layer:
@@ -31,32 +33,55 @@ def inception_stem(blocks: Blocks) -> Layer:
 @dataclasses.dataclass(frozen=True)
 class Design:
     stem: Callable[[Blocks], Layer] = plain_stem
-    depths: tuple[int, ...] = (3, 4, 6, 3)
+    wide: bool = False
+    axial_from: int = 0
+    activation: Activation = relu
+
+    def blocks(self, settings: BackboneSettings) -> Blocks:
+        return Blocks(settings, self.activation, self.wide, self.axial_from)
+
+    def stages(self, settings: BackboneSettings) -> Iterator[tuple[int, list[Site], int]]:
+        """The level, sites and channels of each stage. A wide network has one at stride 2."""
+        if self.wide:
+            channels = 4 * round(32 * settings.stem_width_multiplier)
+            yield 1, list(sites(3, 2, 2, settings.output_stride)), channels
+        for level, depth in enumerate((3, 6, 3, 3) if self.wide else (3, 4, 6, 3), start=2):
+            depth = int(depth * settings.backbone_layer_multiplier)
+            places = sites(depth, 2 ** (level - 1), 2**level, settings.output_stride)
+            yield level, list(places), 4 * round(16 * 2**level * settings.backbone_width_multiplier)
 
 
 DESIGNS = {
     "resnet50": Design(),
     "resnet50_beta": Design(inception_stem),
+    "wide_resnet41": Design(wide=True),
+    "swidernet": Design(wide=True),  # Wide ResNet-41 under the name that its scaled forms go by.
+    "axial_swidernet": Design(wide=True, axial_from=16),
+    # The S and L forms differ only by the config's backbone_width_multiplier, as in DeepLab2.
+    "axial_resnet_s": Design(axial_from=2),
+    "axial_resnet_l": Design(axial_from=2),
+    "axial_deeplab_s": Design(inception_stem, axial_from=2),
+    "axial_deeplab_l": Design(inception_stem, axial_from=2),
+    "max_deeplab_s_backbone": Design(inception_stem, axial_from=16),
+    "axial_resnet50": Design(inception_stem, axial_from=16, activation=gelu),
 }
 
 
 class ResNet(Backbone):
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
-        design, blocks = DESIGNS[variant], Blocks(settings)
-        self.activation = blocks.activation
+        design = DESIGNS[variant]
+        blocks = design.blocks(settings)
+        self.activation = design.activation
         self.stem = design.stem(blocks)
-        self.stages = []
-        for level, depth in enumerate(design.depths, start=2):
-            channels = 4 * round(16 * 2**level * settings.backbone_width_multiplier)
-            depth = int(depth * settings.backbone_layer_multiplier)
-            places = sites(depth, 2 ** (level - 1), 2**level, settings.output_stride)
-            members = [blocks.bottleneck(site, channels) for site in places]
-            self.stages.append(Chain(members, f"_stage{level}"))
+        self.stages = [
+            Chain([blocks.block(site, channels) for site in places], f"_stage{level}")
+            for level, places, channels in design.stages(settings)
+        ]
 
     def call(self, images: tf.Tensor) -> Features:
-        features, current = {}, images
-        for level, stage in enumerate([self.stem, *self.stages], start=1):
-            current = features[f"stage{level}"] = stage(current)
-            features[f"res{level}"] = self.activation(current)
-        return features
+        current = self.stem(images)
+        features = {"stage1": current}
+        for stage in self.stages:
+            current = features[stage.name.removeprefix("_")] = stage(current)
+        return with_activations(features, self.activation)

@@ -1,16 +1,20 @@
 """Where the blocks of a residual stage stand, and what they are made of."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from deeplab.backbones.base import BackboneSettings
 from deeplab.layers.activations import Activation, hard_sigmoid, relu
+from deeplab.layers.attention import whole_heads
+from deeplab.layers.axial import AxialAttention
 from deeplab.layers.base import Layer
 from deeplab.layers.conv import ConvNorm
 from deeplab.layers.residual import Residual
 from deeplab.layers.squeeze_excite import SqueezeExcite
+from deeplab.layers.switchable import SwitchableConvNorm
 
 
 class Site(NamedTuple):
@@ -47,7 +51,30 @@ class Blocks:
 
     settings: BackboneSettings
     activation: Activation = relu
-    drop_path_from: int = 16  # The nominal stride of the first block that can be dropped.
+    wide: bool = False  # The blocks of Wide ResNet (arXiv:1611.10080), and wider attention.
+    axial_from: int = 0  # The nominal stride from which blocks attend; 0 for never.
+
+    def block(self, site: Site, channels: int) -> Residual:
+        """The kind of block that this network has at `site`."""
+        if site.nominal_in >= self.axial_from > 0:
+            return self.axial(site, channels)
+        if not self.wide:
+            return self.bottleneck(site, channels)
+        if site.nominal_out < 32:
+            return self.basic(site, channels)
+        return self.bottleneck(site, channels, middle=2)
+
+    def axial(self, site: Site, channels: int) -> Residual:
+        """A bottleneck with axial attention in place of its 3x3."""
+        keys = whole_heads(channels // 4 * (2 if self.wide else 1))
+        attention = AxialAttention(
+            keys=keys,
+            values=2 * keys,
+            stride=site.stride,
+            norm=self.settings.norm,
+            activation=self.activation,
+        )
+        return self._sandwich(2 * keys, attention, site, channels)
 
     def basic(self, site: Site, channels: int) -> Residual:
         """Two 3x3 convolutions."""
@@ -62,7 +89,7 @@ class Blocks:
         return self._sandwich(width, mixer, site, channels)
 
     def keep_prob(self, site: Site) -> float:
-        if site.nominal_in < self.drop_path_from:
+        if site.nominal_in < (4 if self.wide else 16):
             return 1.0
         return self.settings.keep_prob((math.log2(site.nominal_in) - 1) / 4)
 
@@ -75,9 +102,10 @@ class Blocks:
     def _spatial(
         self, channels: int, name: str, site: Site, stride: int, rate: int, *, last: bool = False
     ) -> Layer:
-        return ConvNorm(
+        switchable = site.nominal_out >= self.settings.use_sac_beyond_stride > 0
+        unit = SwitchableConvNorm if switchable else functools.partial(ConvNorm, size=3)
+        return unit(
             channels,
-            3,
             name=name,
             norm=self.settings.norm,
             activation=None if last else self.activation,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from deeplab.backbones.base import Backbone, BackboneSettings, Features
+from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_activations
 from deeplab.backbones.resnet import plain_stem
 from deeplab.backbones.stages import BlockMaker, Blocks, sites
 from deeplab.layers.base import Chain
@@ -34,14 +34,13 @@ class StandardResNet(Backbone):
 
     def call(self, images: tf.Tensor) -> Features:
         current = self.stem(images)
-        features = {"stage1": current, "res1": tf.nn.relu(current)}
+        features = {"stage1": current}
         # Zero padding is neutral here, as the ReLU has left nothing below zero.
-        padded = tf.pad(features["res1"], [[0, 0], [1, 1], [1, 1], [0, 0]])
+        padded = tf.pad(tf.nn.relu(current), [[0, 0], [1, 1], [1, 1], [0, 0]])
         current = tf.nn.max_pool2d(padded, 3, strides=2, padding="VALID")
         for level, stage in enumerate(self.stages, start=2):
             current = features[f"stage{level}"] = stage(current)
-            features[f"res{level}"] = tf.nn.relu(current)
-        return features
+        return with_activations(features, tf.nn.relu)
 
     def name_rules(self) -> Mapping[str, Sequence[Rule]]:
         units = ["_conv1_bn_act", "_conv2_bn_act", "_conv3_bn"]

@@ -29,9 +29,14 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         max_scale_factor max_thing_id min_scale_factor nms_kernel num_checkpoints_to_keep
         num_classes output_channels panoptic_label_divisor save_checkpoints_steps
         save_summaries_steps sigma size stem_width_multiplier steps_per_loop
-        training_number_of_steps""",
+        training_number_of_steps num_mask_slots pixel_decoder_depths
+        pixel_decoder_width_multiplier transformer_width_multiplier""",
     ),
-    ("above 0 and at most 1", lambda value: 0 < value <= 1, "drop_path_keep_prob top_k_percent"),
+    (
+        "above 0 and at most 1",
+        lambda value: 0 < value <= 1,
+        "drop_path_keep_prob transformer_drop_path_keep_prob top_k_percent",
+    ),
     ("between 0 and 1", lambda value: 0 < value < 1, "share"),
     ("at least 0 and below 1", lambda v: 0 <= v < 1, "aspp_dropout_rate batchnorm_momentum"),
     (
@@ -116,11 +121,12 @@ def check_split(split: Review, *, training: bool) -> None:
     )
     if augmentations.options.autoaugment_policy_name:
         augmentations.choice("autoaugment_policy_name", AUTOAUGMENT_POLICIES)
-    augmentations.require(
-        not augmentations.options.HasField("panoptic_copy_paste"),
-        "panoptic_copy_paste",
-        "is not supported.",
-    )
+    paste = augmentations["panoptic_copy_paste"]
+    choices = [f"panoptic_copy_paste_{kind}_option" for kind in ("thing", "stuff", "void")]
+    for name in choices:
+        paste.choice(name, ("all", "random", "none"))
+    if not paste.options.panoptic_copy_paste_scale:
+        paste.unused("while panoptic_copy_paste_scale is 0", *choices)
 
 
 def check_class_table(split: Review) -> None:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from google.protobuf import text_encoding, text_format
@@ -11,6 +11,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 
 from deeplab.config import fields
+from deeplab.config.translate import translate_config
 from deeplab.datasets.files import gfile, read_bytes
 from deeplab.errors import ConfigError, suggest
 from deeplab.protos.config_pb2 import ExperimentOptions
@@ -21,12 +22,18 @@ _UNKNOWN_FIELD = re.compile(r'Message type "(.+?)" has no field named "(.+?)"')
 _PACKAGE = Path(__file__).parents[1]
 
 
-def load_config(path: str, overrides: Iterable[str] = ()) -> ExperimentOptions:
+def load_config(path: str, overrides: Sequence[str] = ()) -> ExperimentOptions:
     """Placeholders that the environment lacks are left for `check_config` to judge."""
     config = parse_config(_read_text(path), path)
+    # An old kMaX config has its own message only once it is translated.
+    late = [item for item in overrides if item.startswith("model_options.kmax_deeplab.")]
     for override in overrides:
-        apply_override(config, override)
+        if override not in late:
+            apply_override(config, override)
     _fill_placeholders(config)
+    translate_config(config)
+    for override in late:
+        apply_override(config, override)
     if not config.experiment_name:
         config.experiment_name = posixpath.splitext(posixpath.basename(path))[0]
     return config

@@ -22,10 +22,17 @@ class Augmentation:
     color_magnitude: float = 0.0  # Scales AutoAugment's magnitudes; 0 turns it off.
 
     def __call__(
-        self, image: tf.Tensor, label: tf.Tensor, seed: tf.Tensor, *, padding_label: int
+        self,
+        image: tf.Tensor,
+        label: tf.Tensor,
+        seed: tf.Tensor,
+        *,
+        padding_label: int,
+        zoom: float = 1.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """uint8 [H, W, 3] and int32 [H, W], at the size of the crop."""
-        scaled = geometry.scale_sides(self.resize(tf.shape(label)), self._scale(derive(seed, 0)))
+        scale = zoom * self._scale(derive(seed, 0))
+        scaled = geometry.scale_sides(self.resize(tf.shape(label)), scale)
         window = geometry.draw_window(scaled, self.crop, derive(seed, 1))
         image, label = geometry.cut_image(image, window), geometry.cut_label(label, window)
         if self.color_magnitude:

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from deeplab.data.augment import Augmentation
+from deeplab.data.copy_paste import PADDING, CopyPaste
 from deeplab.datasets.source import Example, Source
 from deeplab.errors import DataError
 from deeplab.ops.randomness import derive
@@ -25,6 +26,7 @@ def training_batches(
     seed: int = 0,
     first_step: int = 0,
     keep_instances: bool = True,
+    copy_paste: CopyPaste | None = None,
     context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
     """An endless stream of `Batch`es, each holding one replica's share of `batch_size`.
@@ -35,18 +37,20 @@ def training_batches(
     context = context or tf.distribute.InputContext()
     info = source.info
 
-    @functools.lru_cache(maxsize=4)
-    def epoch_order(epoch: int) -> np.ndarray:
-        return np.random.default_rng([seed, epoch]).permutation(len(source))
-
-    def example_at(position: int) -> Example:
-        epoch, offset = divmod(position, len(source))
-        return source[int(epoch_order(epoch)[offset])]
-
     def crop_at(position: tf.Tensor) -> Batch:
-        _, image, label = _read(example_at, position)
         crop_seed = derive(tf.constant([seed, 0]), position)
+        _, image, label = _read(_shuffled(source, seed, stream=0), position)
         image, label = augmentation(image, label, crop_seed, padding_label=info.void_label)
+        if copy_paste:
+            _, donor_image, donor_label = _read(_shuffled(source, seed, stream=1), position)
+            donor = augmentation(
+                donor_image,
+                donor_label,
+                derive(crop_seed, -1),
+                padding_label=PADDING,
+                zoom=copy_paste.scale,
+            )
+            image, label = copy_paste((image, label), donor, info, derive(crop_seed, -2))
         return Batch(image, label if keep_instances else label - label % info.label_divisor)
 
     share = batch_size // context.num_input_pipelines
@@ -82,6 +86,20 @@ def data_errors() -> Iterator[None]:
         if fault := _FAULT.search(error.message):
             raise DataError(bytes.fromhex(fault[1]).decode()) from None
         raise
+
+
+def _shuffled(source: Source, seed: int, stream: int) -> Callable[[int], Example]:
+    """The example at each position of endless epochs, every one in an order of its own."""
+
+    @functools.lru_cache(maxsize=4)
+    def order(epoch: int) -> np.ndarray:
+        return np.random.default_rng([seed, epoch, stream]).permutation(len(source))
+
+    def example_at(position: int) -> Example:
+        epoch, offset = divmod(position, len(source))
+        return source[int(order(epoch)[offset])]
+
+    return example_at
 
 
 def _read(read: Callable[[int], Example], index: tf.Tensor) -> tuple[tf.Tensor, ...]:

@@ -41,6 +41,17 @@ class ThingIdTargets(NamedTuple):
     left_out: tf.Tensor  # bool [B, H, W]: instances for which there was no id
 
 
+class SegmentTargets(NamedTuple):
+    """M = max_things + stuff classes possible segments: the things first."""
+
+    segment: tf.Tensor  # int32 [B, H, W]; -1 on void and crowds
+    labelled: tf.Tensor  # bool [B, H, W]; crowds included
+    kinds: tf.Tensor  # int32 [B, M]: each segment's class, counting things first and then stuff
+    is_thing: tf.Tensor  # bool [M]
+    semantic: SemanticTargets
+    overflowed: tf.Tensor  # bool [B]: whether some things were made void for want of ids
+
+
 class Instances:
     """Gives every possible (image, thing class, instance) a slot, for sums over instances."""
 
@@ -128,6 +139,25 @@ def thing_id_targets(instances: Instances, options: TargetOptions) -> ThingIdTar
     classes = tf.where(present, tf.gather(thing_classes, slots // instances.info.label_divisor), -1)
     classes = tf.pad(classes, [[0, 0], [0, options.max_things - count]], constant_values=-1)
     return ThingIdTargets(mask, classes, instances.is_member & (mask < 0))
+
+
+def segment_targets(instances: Instances, options: TargetOptions) -> SegmentTargets:
+    info, things = instances.info, thing_id_targets(instances, options)
+    order = info.thing_classes + info.stuff_classes
+    kind_of_class = np.zeros(len(info.is_thing), np.int32)
+    kind_of_class[order] = np.arange(len(order))
+    segment_of_class = np.full(len(info.is_thing), -1, np.int32)
+    segment_of_class[info.stuff_classes] = options.max_things + np.arange(len(info.stuff_classes))
+    stuff_kinds = np.tile(kind_of_class[info.stuff_classes], (things.classes.shape[0], 1))
+    kinds = tf.concat([tf.gather(kind_of_class, tf.maximum(things.classes, 0)), stuff_kinds], 1)
+    return SegmentTargets(
+        segment=tf.maximum(things.mask, tf.gather(segment_of_class, instances.classes)),
+        labelled=(instances.classes != info.ignore_label) & ~things.left_out,
+        kinds=kinds,
+        is_thing=tf.range(kinds.shape[1]) < options.max_things,
+        semantic=semantic_targets(instances, options),
+        overflowed=tf.reduce_any(things.left_out, axis=(1, 2)),
+    )
 
 
 def _rounded_mean(instances: Instances, coordinates: tf.Tensor) -> tf.Tensor:

@@ -7,6 +7,7 @@ import tensorflow as tf
 Activation = Callable[[tf.Tensor], tf.Tensor]
 
 relu: Activation = tf.nn.relu
+gelu: Activation = tf.nn.gelu
 
 
 def hard_swish(values: tf.Tensor) -> tf.Tensor:

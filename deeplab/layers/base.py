@@ -1,10 +1,13 @@
 """The layer class whose names make up the checkpoint format."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
+
+from deeplab.ops.recompute import is_recomputing, recomputable
 
 
 class Layer(keras.layers.Layer):
@@ -42,6 +45,15 @@ class Layer(keras.layers.Layer):
 
     def variables_by_key(self) -> dict[str, keras.Variable]:
         return {key: part for key, part in self.walk() if isinstance(part, keras.Variable)}
+
+
+class Block(Layer):
+    """A unit of gradient recomputation. Its `call` takes and returns only tensors."""
+
+    def __call__(self, *inputs: tf.Tensor, **options: Any) -> Any:
+        if is_recomputing():  # The backward pass is outside the call that said so.
+            options["training"] = True
+        return recomputable(functools.partial(super().__call__, **options), *inputs)
 
 
 class Chain(Layer):

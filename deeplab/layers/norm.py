@@ -1,4 +1,4 @@
-"""Batch normalisation."""
+"""Batch and layer normalisation. Both compute in float32 and return the type that they are given."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class BatchNorm(Layer):
         axes: Sequence[int] = (-1,),
         gamma: float = 1,
     ) -> None:
-        super().__init__(name)
+        super().__init__(name, autocast=False)
         self.momentum, self.epsilon = norm.momentum, norm.epsilon
         self.synchronized = norm.synchronized
         self._axes, self._initial_gamma = tuple(axes), gamma
@@ -105,3 +105,20 @@ class BatchNorm(Layer):
         if shape.rank != 4:
             normalized = tf.reshape(normalized, [-1, *shape[1:]])
         return normalized, mean, unbiased * (count - 1) / count
+
+
+class LayerNorm(Layer):
+    """Normalises each pixel over its channels."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, autocast=False)
+
+    def build(self, input_shape: Sequence[int]) -> None:
+        self.gamma = self.add_weight(input_shape[-1:], "ones", name="gamma", autocast=False)
+        self.beta = self.add_weight(input_shape[-1:], "zeros", name="beta", autocast=False)
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        values = tf.cast(features, tf.float32)
+        centered = values - tf.reduce_mean(values, axis=-1, keepdims=True)
+        scale = tf.math.rsqrt(tf.reduce_mean(tf.square(centered), axis=-1, keepdims=True) + 1e-6)
+        return tf.cast(centered * scale * self.gamma + self.beta, features.dtype)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from deeplab.layers.activations import Activation
-from deeplab.layers.base import Chain, Layer
+from deeplab.layers.base import Block, Chain, Layer
 from deeplab.layers.conv import ConvNorm
 from deeplab.layers.dropout import Dropout
 from deeplab.layers.norm import Norm
 
 
-class Residual(Layer):
+class Residual(Block):
     """Adds `branch`, which ends in `channels` at `stride`, to its input.
 
     The activation comes first instead of last. The network is the same, but the sums are then

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from deeplab.types import DenseOutputs, Size
@@ -23,10 +24,22 @@ def resize_bilinear(features: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
     """Resizes floating-point [B, H, W, C]."""
     if isinstance(size, tuple) and tuple(features.shape[1:3]) == size:
         return features
+    if isinstance(size, tuple) and tf.__internal__.get_enclosing_xla_context():
+        # XLA runs two small matrix products several times faster than its own resize.
+        rows, columns = (
+            tf.constant(_interpolation(old, new), features.dtype)
+            for old, new in zip(features.shape[1:3], size, strict=True)
+        )
+        return tf.einsum("Ww,bHwc->bHWc", columns, tf.einsum("Hh,bhwc->bHwc", rows, features))
     # The op always returns float32, and has no gradient for narrower inputs on every device.
     images = tf.cast(features, tf.float32)
     resized = tf.raw_ops.ResizeBilinear(images=images, size=size, align_corners=True)
     return tf.cast(resized, features.dtype)
+
+
+def _interpolation(old: int, new: int) -> np.ndarray:
+    """The [new, old] weights of linear interpolation."""
+    return np.maximum(1 - abs(np.linspace(0, old - 1, new)[:, None] - np.arange(old)), 0)
 
 
 def resize_offsets(offsets: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
@@ -54,7 +67,7 @@ def nearest_indices(positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> tf.
 
 
 def resize_nearest(labels: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
-    """Resizes one [H, W] map of any type."""
-    old = tf.shape(labels)
+    """Resizes [..., H, W] of any type."""
+    old = tf.shape(labels)[-2:]
     rows, columns = (nearest_indices(tf.range(size[i]), old[i], size[i]) for i in (0, 1))
-    return tf.gather(tf.gather(labels, rows), columns, axis=1)
+    return tf.gather(tf.gather(labels, rows, axis=-2), columns, axis=-1)

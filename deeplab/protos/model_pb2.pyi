@@ -6,9 +6,9 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ModelOptions(_message.Message):
-    __slots__ = ("backbone", "decoder", "deeplab_v3", "deeplab_v3_plus", "panoptic_deeplab", "motion_deeplab", "max_deeplab", "vip_deeplab", "initial_checkpoint", "restore_semantic_last_layer_from_initial_checkpoint", "restore_instance_last_layer_from_initial_checkpoint")
+    __slots__ = ("backbone", "decoder", "deeplab_v3", "deeplab_v3_plus", "panoptic_deeplab", "motion_deeplab", "max_deeplab", "vip_deeplab", "kmax_deeplab", "initial_checkpoint", "restore_semantic_last_layer_from_initial_checkpoint", "restore_instance_last_layer_from_initial_checkpoint")
     class BackboneOptions(_message.Message):
-        __slots__ = ("name", "output_stride", "pretrained_weights", "use_squeeze_and_excite", "drop_path_keep_prob", "drop_path_schedule", "stem_width_multiplier", "backbone_width_multiplier", "backbone_layer_multiplier", "use_sac_beyond_stride")
+        __slots__ = ("name", "output_stride", "pretrained_weights", "use_squeeze_and_excite", "drop_path_keep_prob", "drop_path_schedule", "stem_width_multiplier", "backbone_width_multiplier", "backbone_layer_multiplier", "use_sac_beyond_stride", "transformer_width_multiplier")
         NAME_FIELD_NUMBER: _ClassVar[int]
         OUTPUT_STRIDE_FIELD_NUMBER: _ClassVar[int]
         PRETRAINED_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
@@ -19,6 +19,7 @@ class ModelOptions(_message.Message):
         BACKBONE_WIDTH_MULTIPLIER_FIELD_NUMBER: _ClassVar[int]
         BACKBONE_LAYER_MULTIPLIER_FIELD_NUMBER: _ClassVar[int]
         USE_SAC_BEYOND_STRIDE_FIELD_NUMBER: _ClassVar[int]
+        TRANSFORMER_WIDTH_MULTIPLIER_FIELD_NUMBER: _ClassVar[int]
         name: str
         output_stride: int
         pretrained_weights: str
@@ -29,7 +30,8 @@ class ModelOptions(_message.Message):
         backbone_width_multiplier: float
         backbone_layer_multiplier: float
         use_sac_beyond_stride: int
-        def __init__(self, name: _Optional[str] = ..., output_stride: _Optional[int] = ..., pretrained_weights: _Optional[str] = ..., use_squeeze_and_excite: bool = ..., drop_path_keep_prob: _Optional[float] = ..., drop_path_schedule: _Optional[str] = ..., stem_width_multiplier: _Optional[float] = ..., backbone_width_multiplier: _Optional[float] = ..., backbone_layer_multiplier: _Optional[float] = ..., use_sac_beyond_stride: _Optional[int] = ...) -> None: ...
+        transformer_width_multiplier: float
+        def __init__(self, name: _Optional[str] = ..., output_stride: _Optional[int] = ..., pretrained_weights: _Optional[str] = ..., use_squeeze_and_excite: bool = ..., drop_path_keep_prob: _Optional[float] = ..., drop_path_schedule: _Optional[str] = ..., stem_width_multiplier: _Optional[float] = ..., backbone_width_multiplier: _Optional[float] = ..., backbone_layer_multiplier: _Optional[float] = ..., use_sac_beyond_stride: _Optional[int] = ..., transformer_width_multiplier: _Optional[float] = ...) -> None: ...
     class DeeplabV3Options(_message.Message):
         __slots__ = ("num_classes",)
         NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
@@ -65,7 +67,7 @@ class ModelOptions(_message.Message):
         motion_head: HeadOptions
         def __init__(self, low_level: _Optional[_Iterable[_Union[LowLevelOptions, _Mapping]]] = ..., instance: _Optional[_Union[InstanceOptions, _Mapping]] = ..., semantic_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., motion_head: _Optional[_Union[HeadOptions, _Mapping]] = ...) -> None: ...
     class MaXDeepLabOptions(_message.Message):
-        __slots__ = ("pixel_space_head", "auxiliary_low_level", "auxiliary_semantic_head", "instance_discrimination_sample_k", "instance_discrimination_sample_temperature", "semantic_sample_k", "semantic_sample_temperature")
+        __slots__ = ("pixel_space_head", "auxiliary_low_level", "auxiliary_semantic_head", "instance_discrimination_sample_k", "instance_discrimination_sample_temperature", "semantic_sample_k", "semantic_sample_temperature", "num_mask_slots")
         PIXEL_SPACE_HEAD_FIELD_NUMBER: _ClassVar[int]
         AUXILIARY_LOW_LEVEL_FIELD_NUMBER: _ClassVar[int]
         AUXILIARY_SEMANTIC_HEAD_FIELD_NUMBER: _ClassVar[int]
@@ -73,6 +75,7 @@ class ModelOptions(_message.Message):
         INSTANCE_DISCRIMINATION_SAMPLE_TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
         SEMANTIC_SAMPLE_K_FIELD_NUMBER: _ClassVar[int]
         SEMANTIC_SAMPLE_TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
+        NUM_MASK_SLOTS_FIELD_NUMBER: _ClassVar[int]
         pixel_space_head: HeadOptions
         auxiliary_low_level: _containers.RepeatedCompositeFieldContainer[LowLevelOptions]
         auxiliary_semantic_head: HeadOptions
@@ -80,7 +83,39 @@ class ModelOptions(_message.Message):
         instance_discrimination_sample_temperature: float
         semantic_sample_k: int
         semantic_sample_temperature: float
-        def __init__(self, pixel_space_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., auxiliary_low_level: _Optional[_Iterable[_Union[LowLevelOptions, _Mapping]]] = ..., auxiliary_semantic_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., instance_discrimination_sample_k: _Optional[int] = ..., instance_discrimination_sample_temperature: _Optional[float] = ..., semantic_sample_k: _Optional[int] = ..., semantic_sample_temperature: _Optional[float] = ...) -> None: ...
+        num_mask_slots: int
+        def __init__(self, pixel_space_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., auxiliary_low_level: _Optional[_Iterable[_Union[LowLevelOptions, _Mapping]]] = ..., auxiliary_semantic_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., instance_discrimination_sample_k: _Optional[int] = ..., instance_discrimination_sample_temperature: _Optional[float] = ..., semantic_sample_k: _Optional[int] = ..., semantic_sample_temperature: _Optional[float] = ..., num_mask_slots: _Optional[int] = ...) -> None: ...
+    class KMaXDeepLabOptions(_message.Message):
+        __slots__ = ("pixel_space_head", "auxiliary_low_level", "auxiliary_semantic_head", "instance_discrimination_sample_k", "instance_discrimination_sample_temperature", "semantic_sample_k", "semantic_sample_temperature", "num_mask_slots", "use_auxiliary_semantic_decoder", "pixel_decoder_depths", "transformer_depths", "transformer_drop_path_keep_prob", "pixel_decoder_width_multiplier", "transformer_width_multiplier")
+        PIXEL_SPACE_HEAD_FIELD_NUMBER: _ClassVar[int]
+        AUXILIARY_LOW_LEVEL_FIELD_NUMBER: _ClassVar[int]
+        AUXILIARY_SEMANTIC_HEAD_FIELD_NUMBER: _ClassVar[int]
+        INSTANCE_DISCRIMINATION_SAMPLE_K_FIELD_NUMBER: _ClassVar[int]
+        INSTANCE_DISCRIMINATION_SAMPLE_TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
+        SEMANTIC_SAMPLE_K_FIELD_NUMBER: _ClassVar[int]
+        SEMANTIC_SAMPLE_TEMPERATURE_FIELD_NUMBER: _ClassVar[int]
+        NUM_MASK_SLOTS_FIELD_NUMBER: _ClassVar[int]
+        USE_AUXILIARY_SEMANTIC_DECODER_FIELD_NUMBER: _ClassVar[int]
+        PIXEL_DECODER_DEPTHS_FIELD_NUMBER: _ClassVar[int]
+        TRANSFORMER_DEPTHS_FIELD_NUMBER: _ClassVar[int]
+        TRANSFORMER_DROP_PATH_KEEP_PROB_FIELD_NUMBER: _ClassVar[int]
+        PIXEL_DECODER_WIDTH_MULTIPLIER_FIELD_NUMBER: _ClassVar[int]
+        TRANSFORMER_WIDTH_MULTIPLIER_FIELD_NUMBER: _ClassVar[int]
+        pixel_space_head: HeadOptions
+        auxiliary_low_level: _containers.RepeatedCompositeFieldContainer[LowLevelOptions]
+        auxiliary_semantic_head: HeadOptions
+        instance_discrimination_sample_k: int
+        instance_discrimination_sample_temperature: float
+        semantic_sample_k: int
+        semantic_sample_temperature: float
+        num_mask_slots: int
+        use_auxiliary_semantic_decoder: bool
+        pixel_decoder_depths: _containers.RepeatedScalarFieldContainer[int]
+        transformer_depths: _containers.RepeatedScalarFieldContainer[int]
+        transformer_drop_path_keep_prob: float
+        pixel_decoder_width_multiplier: float
+        transformer_width_multiplier: float
+        def __init__(self, pixel_space_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., auxiliary_low_level: _Optional[_Iterable[_Union[LowLevelOptions, _Mapping]]] = ..., auxiliary_semantic_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., instance_discrimination_sample_k: _Optional[int] = ..., instance_discrimination_sample_temperature: _Optional[float] = ..., semantic_sample_k: _Optional[int] = ..., semantic_sample_temperature: _Optional[float] = ..., num_mask_slots: _Optional[int] = ..., use_auxiliary_semantic_decoder: bool = ..., pixel_decoder_depths: _Optional[_Iterable[int]] = ..., transformer_depths: _Optional[_Iterable[int]] = ..., transformer_drop_path_keep_prob: _Optional[float] = ..., pixel_decoder_width_multiplier: _Optional[float] = ..., transformer_width_multiplier: _Optional[float] = ...) -> None: ...
     BACKBONE_FIELD_NUMBER: _ClassVar[int]
     DECODER_FIELD_NUMBER: _ClassVar[int]
     DEEPLAB_V3_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +124,7 @@ class ModelOptions(_message.Message):
     MOTION_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     MAX_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     VIP_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
+    KMAX_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     INITIAL_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     RESTORE_SEMANTIC_LAST_LAYER_FROM_INITIAL_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     RESTORE_INSTANCE_LAST_LAYER_FROM_INITIAL_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
@@ -100,10 +136,11 @@ class ModelOptions(_message.Message):
     motion_deeplab: ModelOptions.MotionDeepLabOptions
     max_deeplab: ModelOptions.MaXDeepLabOptions
     vip_deeplab: ModelOptions.PanopticDeeplabOptions
+    kmax_deeplab: ModelOptions.KMaXDeepLabOptions
     initial_checkpoint: str
     restore_semantic_last_layer_from_initial_checkpoint: bool
     restore_instance_last_layer_from_initial_checkpoint: bool
-    def __init__(self, backbone: _Optional[_Union[ModelOptions.BackboneOptions, _Mapping]] = ..., decoder: _Optional[_Union[DecoderOptions, _Mapping]] = ..., deeplab_v3: _Optional[_Union[ModelOptions.DeeplabV3Options, _Mapping]] = ..., deeplab_v3_plus: _Optional[_Union[ModelOptions.DeeplabV3PlusOptions, _Mapping]] = ..., panoptic_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., motion_deeplab: _Optional[_Union[ModelOptions.MotionDeepLabOptions, _Mapping]] = ..., max_deeplab: _Optional[_Union[ModelOptions.MaXDeepLabOptions, _Mapping]] = ..., vip_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., initial_checkpoint: _Optional[str] = ..., restore_semantic_last_layer_from_initial_checkpoint: bool = ..., restore_instance_last_layer_from_initial_checkpoint: bool = ...) -> None: ...
+    def __init__(self, backbone: _Optional[_Union[ModelOptions.BackboneOptions, _Mapping]] = ..., decoder: _Optional[_Union[DecoderOptions, _Mapping]] = ..., deeplab_v3: _Optional[_Union[ModelOptions.DeeplabV3Options, _Mapping]] = ..., deeplab_v3_plus: _Optional[_Union[ModelOptions.DeeplabV3PlusOptions, _Mapping]] = ..., panoptic_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., motion_deeplab: _Optional[_Union[ModelOptions.MotionDeepLabOptions, _Mapping]] = ..., max_deeplab: _Optional[_Union[ModelOptions.MaXDeepLabOptions, _Mapping]] = ..., vip_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., kmax_deeplab: _Optional[_Union[ModelOptions.KMaXDeepLabOptions, _Mapping]] = ..., initial_checkpoint: _Optional[str] = ..., restore_semantic_last_layer_from_initial_checkpoint: bool = ..., restore_instance_last_layer_from_initial_checkpoint: bool = ...) -> None: ...
 
 class DecoderOptions(_message.Message):
     __slots__ = ("feature_key", "aspp_channels", "atrous_rates", "aspp_use_only_1x1_proj_conv", "aspp_dropout_rate", "decoder_channels", "decoder_conv_type")

@@ -5,7 +5,7 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TrainerOptions(_message.Message):
-    __slots__ = ("num_checkpoints_to_keep", "save_checkpoints_steps", "save_summaries_steps", "steps_per_loop", "loss_options", "solver_options", "seed", "precision", "save_histograms", "max_nonfinite_steps")
+    __slots__ = ("num_checkpoints_to_keep", "save_checkpoints_steps", "save_summaries_steps", "steps_per_loop", "loss_options", "solver_options", "seed", "precision", "save_histograms", "max_nonfinite_steps", "recompute_gradients")
     NUM_CHECKPOINTS_TO_KEEP_FIELD_NUMBER: _ClassVar[int]
     SAVE_CHECKPOINTS_STEPS_FIELD_NUMBER: _ClassVar[int]
     SAVE_SUMMARIES_STEPS_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,7 @@ class TrainerOptions(_message.Message):
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     SAVE_HISTOGRAMS_FIELD_NUMBER: _ClassVar[int]
     MAX_NONFINITE_STEPS_FIELD_NUMBER: _ClassVar[int]
+    RECOMPUTE_GRADIENTS_FIELD_NUMBER: _ClassVar[int]
     num_checkpoints_to_keep: int
     save_checkpoints_steps: int
     save_summaries_steps: int
@@ -26,7 +27,8 @@ class TrainerOptions(_message.Message):
     precision: str
     save_histograms: bool
     max_nonfinite_steps: int
-    def __init__(self, num_checkpoints_to_keep: _Optional[int] = ..., save_checkpoints_steps: _Optional[int] = ..., save_summaries_steps: _Optional[int] = ..., steps_per_loop: _Optional[int] = ..., loss_options: _Optional[_Union[LossOptions, _Mapping]] = ..., solver_options: _Optional[_Union[SolverOptions, _Mapping]] = ..., seed: _Optional[int] = ..., precision: _Optional[str] = ..., save_histograms: bool = ..., max_nonfinite_steps: _Optional[int] = ...) -> None: ...
+    recompute_gradients: bool
+    def __init__(self, num_checkpoints_to_keep: _Optional[int] = ..., save_checkpoints_steps: _Optional[int] = ..., save_summaries_steps: _Optional[int] = ..., steps_per_loop: _Optional[int] = ..., loss_options: _Optional[_Union[LossOptions, _Mapping]] = ..., solver_options: _Optional[_Union[SolverOptions, _Mapping]] = ..., seed: _Optional[int] = ..., precision: _Optional[str] = ..., save_histograms: bool = ..., max_nonfinite_steps: _Optional[int] = ..., recompute_gradients: bool = ...) -> None: ...
 
 class SolverOptions(_message.Message):
     __slots__ = ("training_number_of_steps", "optimizer", "weight_decay", "adamw_weight_decay", "use_gradient_clipping", "clip_gradient_norm", "base_learning_rate", "backbone_learning_rate_multiplier", "learning_policy", "poly_learning_power", "poly_end_learning_rate", "warmup_steps", "use_sync_batchnorm", "batchnorm_momentum", "batchnorm_epsilon")

@@ -1,5 +1,7 @@
 """Whole models against the outputs that DeepLab2 gave for the same weights."""
 
+import gc
+
 import keras
 import numpy as np
 import pytest
@@ -9,14 +11,26 @@ from deeplab.architectures.inputs import create_target_options
 from deeplab.data.geometry import InputFit
 from deeplab.inference.predictor import Predictor
 from deeplab.layers.dropout import Dropout
+from deeplab.types import MaskOutputs
+from tests.support.models import assert_optimizer_groups
 from tests.support.recipe import ModelCase, recipe_value
 from tests.support.reference import assert_close
-from trainer.optimizers import is_kernel, split_variables
 from trainer.runner_utils import maybe_load_checkpoint
 
 CASES = [
     "deeplabv3_resnet50",
     "deeplabv3plus_resnet50",
+    "kmax_axial_resnet50",
+    "kmax_convnext_tiny",
+    "kmax_resnet50",
+    "kmax_resnet50_cityscapes",
+    "max_deeplab_l",
+    "max_deeplab_s",
+    "panoptic_axial_swidernet",
+    "panoptic_max_deeplab_l_backbone",
+    "panoptic_max_deeplab_s_backbone",
+    "panoptic_swidernet_sac",
+    "panoptic_wide_resnet41",
     "panoptic_mobilenet_v3_large_os16",
     "panoptic_mobilenet_v3_small",
     "panoptic_resnet50_beta",
@@ -27,7 +41,33 @@ CASES = [
     "panoptic_resnet50_small_train_crop",
     "semantic_only_resnet50",
 ]
-TRAIN_STEP_CASES = ["panoptic_mobilenet_v3_small", "panoptic_resnet50_os32"]
+TRAIN_STEP_CASES = {
+    "panoptic_mobilenet_v3_small": [],
+    "panoptic_resnet50_os32": [],
+    "max_deeplab_s": [],
+    "kmax_resnet50": [  # Recorded without sampling.
+        f"model_options.kmax_deeplab.{term}_sample_{option}="
+        for term in ("instance_discrimination", "semantic")
+        for option in ("k", "temperature")
+    ],
+}
+
+
+@pytest.fixture(autouse=True)
+def release_models():
+    yield
+    gc.collect()
+
+
+def by_recorded_name(outputs):
+    if not isinstance(outputs, MaskOutputs):
+        return {name: values for name, values in outputs._asdict().items() if values is not None}
+    return {
+        "semantic_logits": outputs.semantic_logits,
+        "pixel_space_mask_logits": outputs.masks.mask_logits,
+        "pixel_space_normalized_feature": outputs.masks.embeddings,
+        "transformer_class_logits": outputs.masks.class_logits,
+    }
 
 
 def load(case, tmp_path, *overrides):
@@ -45,15 +85,10 @@ def load(case, tmp_path, *overrides):
 
 def assert_outputs_match(outputs, recorded, tolerance):
     """`name@s` holds every s-th row and column."""
-    compared = 0
-    for key, expected in recorded.items():
-        name, _, stride = key.partition("@")
-        if outputs.get(name) is not None:
-            actual = np.asarray(outputs[name])[: len(expected)]
-            step = int(stride or 1)
-            assert_close(actual[:, ::step, ::step], expected, tolerance, key)
-            compared += 1
-    assert compared
+    keys = {key.partition("@")[0]: key for key in recorded}
+    for name, actual in outputs.items():
+        expected, step = recorded[keys[name]], int(keys[name].partition("@")[2] or 1)
+        assert_close(np.asarray(actual)[:1, ::step, ::step], expected, tolerance, name)
 
 
 def assert_encoder_matches(encoder, recorded):
@@ -68,18 +103,19 @@ def assert_encoder_matches(encoder, recorded):
 def test_checkpoint_gives_the_recorded_outputs(name, tmp_path):
     case = ModelCase(name)
     architecture, recorded = load(case, tmp_path), case.arrays("forward")
-    config, options = architecture.config, architecture.config.evaluator_options
+    options = architecture.config.evaluator_options
     predictor = Predictor(
         architecture,
         InputFit(recorded["image"].shape[1:3]),
         scales=options.eval_scales,
         flip=options.add_flipped_images,
+        eager=True,  # Tracing takes longer than the one run.
     )
 
     (result,) = predictor.run(recorded["image"])
 
     assert_encoder_matches(architecture.network.encoder, recorded)
-    outputs = {k: v[None] for k, v in result.outputs._asdict().items() if tf.is_tensor(v)}
+    outputs = {k: v[None] for k, v in by_recorded_name(result.outputs).items()}
     if options.eval_scales:  # Views are averaged as probabilities, and only those are kept.
         outputs["semantic_probs"] = tf.nn.softmax(outputs.pop("semantic_logits"))
     assert_outputs_match(outputs, recorded, 1e-4)
@@ -90,10 +126,11 @@ def test_checkpoint_gives_the_recorded_outputs(name, tmp_path):
         assert np.mean(panoptic != recorded["panoptic_pred"][0]) <= 0.005
         assert np.mean(abs(maps.instance_score - recorded["instance_scores"][0]) > 1e-3) <= 0.005
 
-    _, backbone = split_variables(architecture.network, config.trainer_options.solver_options)
-    assert set(backbone.variables) == {row["path"] for row in case.variables if row["in_backbone"]}
-    kernels = {key for key, v in architecture.network.variables_by_key().items() if is_kernel(v)}
-    assert kernels == {row["path"] for row in case.variables if row["adamw_decayed"]}
+    assert_optimizer_groups(
+        architecture.network,
+        backbone={row["path"] for row in case.variables if row["in_backbone"]},
+        decayed={row["path"] for row in case.variables if row["adamw_decayed"]},
+    )
 
 
 @pytest.mark.parametrize("name", ["panoptic_mobilenet_v3_small", "panoptic_resnet50_beta"])
@@ -113,7 +150,8 @@ def test_model_garden_layout_fills_the_encoder_alone(name, tmp_path):
 @pytest.mark.parametrize("name", TRAIN_STEP_CASES)
 def test_training_pass_gives_the_recorded_losses_gradients_and_statistics(name, tmp_path):
     case = ModelCase(name)
-    architecture, recorded = load(case, tmp_path), case.arrays("train_step")
+    architecture = load(case, tmp_path, *TRAIN_STEP_CASES[name])
+    recorded = case.arrays("train_step")
     for _, part in architecture.network.walk():
         if isinstance(part, Dropout):
             part.rate = 0
@@ -134,7 +172,7 @@ def test_training_pass_gives_the_recorded_losses_gradients_and_statistics(name, 
     assert {f"loss/{key}" for key in losses} == {k for k in recorded if k.startswith("loss/")}
     for key, values in losses.items():
         assert_close(values, recorded[f"loss/{key}"], 1e-3, key)
-    named = {f"output/{key}": value for key, value in outputs._asdict().items()}
+    named = {f"output/{key}": value for key, value in by_recorded_name(outputs).items()}
     assert_outputs_match(named, recorded, 1e-3)
     expected = recorded["gradient_norm"]
     norms = np.array(

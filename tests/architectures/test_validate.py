@@ -24,6 +24,7 @@ def placeholders(monkeypatch):
     [
         "model_options.backbone.name=resnet_50",
         "model_options.backbone.name=moat0",
+        "model_options.backbone.transformer_width_multiplier=2",
         "model_options.backbone.output_stride=12",
         "model_options.backbone.drop_path_keep_prob=0",
         "model_options.decoder.atrous_rates=[1, 2]",
@@ -91,12 +92,31 @@ def test_our_recipes_are_sound(path):
 
 
 @pytest.mark.usefixtures("placeholders")
-def test_deeplab2s_configs_for_these_backbones_are_accepted():
+def test_all_of_deeplab2s_single_image_configs_are_accepted():
     paths = [
-        path
-        for pattern in ("*/panoptic_deeplab/resnet50*", "*/panoptic_deeplab/mobilenet*")
-        for path in shared("reference/configs").glob(pattern)
+        p
+        for p in shared("reference/configs").rglob("*.textproto")
+        if not re.search("vip|motion", str(p))
     ]
-    assert len(paths) == 14
-    for path in paths:
-        assert check_config(load_config(str(path)), BOTH) == [], path
+    assert len(paths) == 54
+    for path in paths:  # The examples describe a model and no data.
+        check_config(load_config(str(path)), () if path.parent.name == "example" else BOTH)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "slots", "levels", "semantic_decoder", "keep_prob"),
+    [("cityscapes", 256, 5, False, 0.8), ("coco", 128, 0, True, 0.8), ("ade20k", 128, 0, True, 1)],
+)
+def test_kmax_variants_become_options(dataset, slots, levels, semantic_decoder, keep_prob):
+    path = shared(f"reference/configs/{dataset}/kmax_deeplab/kmax_meta_r50_os32.textproto")
+    overrides = [
+        "model_options.max_deeplab.pixel_space_head.head_channels=7",
+        "model_options.kmax_deeplab.transformer_depths=[1, 1, 1]",
+    ]
+    model = load_config(str(path), overrides).model_options
+    kmax = model.kmax_deeplab
+    assert (model.backbone.name, model.backbone.drop_path_schedule) == ("resnet50", "linear")
+    assert (kmax.num_mask_slots, len(kmax.pixel_decoder_depths)) == (slots, levels)
+    assert kmax.use_auxiliary_semantic_decoder == semantic_decoder
+    assert kmax.transformer_drop_path_keep_prob == pytest.approx(keep_prob)
+    assert (kmax.pixel_space_head.head_channels, kmax.transformer_depths) == (7, [1, 1, 1])

@@ -20,13 +20,29 @@ METHODS = {
         }
       }""",
 }
-LOSSES = {"panoptic_deeplab": 'center_loss { name: "mse" } regression_loss { name: "l1" }'}
+MASK_HEADS = """num_mask_slots: 8 pixel_space_head { head_channels: 8 output_channels: 8 }
+      auxiliary_semantic_head { head_channels: 8 }"""
+METHODS["max_deeplab"] = f"max_deeplab {{ {MASK_HEADS} }}"
+METHODS["kmax_deeplab"] = f"""kmax_deeplab {{
+      {MASK_HEADS} instance_discrimination_sample_k: 16 semantic_sample_k: 3
+      pixel_decoder_depths: [1, 1, 1, 1] pixel_decoder_width_multiplier: 0.01
+      transformer_depths: [0, 1, 0] transformer_width_multiplier: 0.01
+    }}"""
+BACKBONES = {
+    "max_deeplab": '"max_deeplab_s" transformer_width_multiplier: 0.03 drop_path_keep_prob: 0.8'
+}
+MASK_LOSSES = "pq_style_loss {} mask_id_cross_entropy_loss {} instance_discrimination_loss {}"
+LOSSES = {
+    "panoptic_deeplab": 'center_loss { name: "mse" } regression_loss { name: "l1" }',
+    "max_deeplab": MASK_LOSSES,
+    "kmax_deeplab": MASK_LOSSES,
+}
 
 TINY = """
 experiment_name: "tiny"
 model_options {{
   backbone {{
-    name: "resnet50" stem_width_multiplier: 0.0625
+    name: {backbone} stem_width_multiplier: 0.0625
     backbone_width_multiplier: 0.03125 backbone_layer_multiplier: 0.34
   }}
   decoder {{ feature_key: "res5" aspp_channels: 8 decoder_channels: 8 atrous_rates: [1, 2, 3] }}
@@ -45,7 +61,8 @@ eval_dataset_options {{
 
 
 def tiny_text(method="panoptic_deeplab"):
-    return TINY.format(method=METHODS[method], losses=LOSSES.get(method, ""))
+    backbone = BACKBONES.get(method, '"resnet50"')
+    return TINY.format(backbone=backbone, method=METHODS[method], losses=LOSSES.get(method, ""))
 
 
 def tiny_config(*overrides, method="panoptic_deeplab"):

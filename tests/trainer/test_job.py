@@ -154,6 +154,19 @@ def test_a_split_without_labels_is_predicted_at_each_images_own_size(deeplab):
     assert journal("eval")[0]["pq"] is None
 
 
+def test_more_things_than_ids_or_slots_are_told_once_and_counted(deeplab):
+    flags = tiny_flags(
+        "train_dataset_options.max_thing_id=1",
+        "model_options.kmax_deeplab.num_mask_slots=1",
+        method="kmax_deeplab",
+    )
+    printed = deeplab("train", *flags, "--mode=train").succeeded().out
+    for field in ("max_thing_id", "num_mask_slots"):
+        assert printed.count(f"counts images_over_{field}") == 1
+        assert 0 < sum(entry[f"images_over_{field}"] for entry in journal("train")) <= 8
+    assert journal("train")[-1]["train_mask_id_cross_entropy_loss"] < 10
+
+
 def test_non_finite_steps_are_reported_and_a_run_of_them_stops_the_job(deeplab):
     flags = tiny_flags(
         "trainer_options.loss_options.regression_loss.weight=3e38",

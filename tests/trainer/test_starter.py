@@ -15,7 +15,7 @@ from trainer.experiment import Experiment
 from trainer.starter import plan, write
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", ["panoptic_deeplab", "kmax_deeplab"])
 def test_the_config_trains_as_it_stands_and_its_run_needs_no_hub(deeplab, recipe, monkeypatch):
     hub_file("timm/resnet18.a1_in1k")
     write_panoptic('my "data" [1]', count=4)
@@ -66,6 +66,6 @@ def test_plans_stay_within_their_budget(images, height, width, side):
     survey = Survey(images, np.array([[height, width]]), np.array([side]), np.array([side]), 1)
     fitted = plan.Plan.fit(survey, plan.CPU)
     assert all(length % 32 == 1 for length in (fitted.image_side, *fitted.crop, *fitted.eval_crop))
-    assert fitted.steps * fitted.batch_size * np.prod(fitted.crop) <= 1.1 * plan.CPU.pixels
+    assert fitted.steps * plan.CPU.batch_size * np.prod(fitted.crop) <= 1.1 * plan.CPU.pixels
     resized = np.array([height, width]) * fitted.image_side // max(height, width)
     assert (resized <= fitted.eval_crop).all()

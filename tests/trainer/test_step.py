@@ -3,6 +3,7 @@ import orbit
 import pytest
 import tensorflow as tf
 
+from deeplab.architectures.catalog import ARCHITECTURES
 from tests.support.models import changed_keys, tiny_architecture, values_of
 from trainer.runner_utils import create_dataset
 from trainer.step import TrainingStep
@@ -118,3 +119,38 @@ def test_float16_overflow_halves_the_loss_scale_and_is_no_fault():
     report = setup.run(setup.batch)
     assert (bool(report.applied), bool(report.rescaled), float(scale)) == (False, True, 2.0**39)
     assert not changed_keys(setup.before, values_of(setup.network))
+
+
+@pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab"])
+def test_recomputation_changes_no_weight_and_no_statistic(method):
+    plain, thrifty = (
+        Setup(SGD, f"trainer_options.recompute_gradients={flag}", method=method)
+        for flag in ("false", "true")
+    )
+    convolutions = []
+    for setup in (plain, thrifty):
+        setup.movement()
+        operations = setup.run.get_concrete_function(setup.batch).graph.get_operations()
+        convolutions.append(sum(op.type == "Conv2D" for op in operations))
+    assert convolutions[1] > 1.5 * convolutions[0]
+    results = values_of(thrifty.network)
+    for key, expected in values_of(plain.network).items():
+        np.testing.assert_allclose(results[key], expected, rtol=1e-5, atol=1e-5, err_msg=key)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("method", ARCHITECTURES)
+def test_the_step_lowers_to_stablehlo(method, precision):
+    setup = Setup(f"trainer_options.precision={precision}", method=method, xla=True)
+    text = setup.run.experimental_get_compiler_ir(setup.batch)(stage="stablehlo")
+    assert "stablehlo.convolution" in text
+    assert ("xbf16>" in text) == (precision == "bfloat16")
+    assert "<?x" not in text  # No dynamic shape.
+
+
+@pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab"])
+def test_mask_transformers_learn_under_bfloat16(method):
+    setup = Setup("trainer_options.precision=bfloat16", method=method)
+    reports = [setup.run(setup.batch) for _ in range(30)]
+    assert all(report.applied for report in reports)
+    assert reports[-1].losses[-1] < 0.8 * reports[0].losses[-1]

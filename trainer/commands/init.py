@@ -2,7 +2,7 @@
 
 from absl import flags
 
-RECIPES = ("panoptic_deeplab",)
+RECIPES = ("panoptic_deeplab", "kmax_deeplab", "max_deeplab")
 
 
 def define(values: flags.FlagValues) -> None:

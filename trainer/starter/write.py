@@ -7,7 +7,6 @@ import shlex
 import string
 from importlib import resources
 
-import tensorflow as tf
 from google.protobuf import text_format
 
 from deeplab.config.load import quote
@@ -20,6 +19,8 @@ from deeplab.errors import ConfigError, blaming, some_of
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from trainer.starter.plan import Plan, budget_here
 from trainer.terminal import Terminal
+
+_WHOLE_IMAGE_RECIPES = ("kmax_deeplab", "max_deeplab")
 
 
 def write_starter_config(
@@ -42,7 +43,9 @@ def write_starter_config(
         held_out[0]
 
     info, budget = source.info, budget_here()
-    plan = Plan.fit(survey, budget, len(tf.config.list_physical_devices("GPU")))
+    if recipe in _WHOLE_IMAGE_RECIPES:
+        budget = budget.for_whole_images()
+    plan = Plan.fit(survey, budget)
     values = {
         **dataclasses.asdict(budget),
         **dataclasses.asdict(plan),
@@ -69,8 +72,8 @@ def write_starter_config(
     for kind, classes in (("Things", info.thing_classes), ("Stuff", info.stuff_classes)):
         say(f"{kind}: {some_of([info.categories[n].name for n in classes], 12) or 'none'}")
     say(
-        f"Plan for {budget.hardware}: {budget.backbone}, images scaled to {plan.image_side} px, "
-        f"{plan.steps:,} steps of {plan.batch_size} crops of {plan.crop[0]} x {plan.crop[1]}"
+        f"Plan for {budget.hardware}: {recipe}, images scaled to {plan.image_side} px, "
+        f"{plan.steps:,} steps of {budget.batch_size} crops of {plan.crop[0]} x {plan.crop[1]}"
     )
     say(f"Wrote {output}. Train with:\n  deeplab train --config_file {shlex.quote(output)}")
 

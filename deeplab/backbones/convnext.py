@@ -1,0 +1,111 @@
+"""ConvNeXt (arXiv:2201.03545), padded so that it takes images of any size."""
+
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_activations
+from deeplab.layers.activations import gelu
+from deeplab.layers.base import Block, Chain, Layer
+from deeplab.layers.dropout import Dropout
+from deeplab.layers.norm import LayerNorm
+
+# name: (channels of the first stage, blocks of the third)
+DESIGNS = {
+    "convnext_tiny": (96, 9),
+    "convnext_small": (96, 27),
+    "convnext_base": (128, 27),
+    "convnext_large": (192, 27),
+    "convnext_xlarge": (256, 27),
+}
+
+
+class Linear(Layer):
+    """A kernel of the given shape and a bias. What it computes follows from the shape.
+
+    [C, D] is a dense layer, [k, k, 1, C] a depthwise convolution, and [k, k, C, D] an embedding
+    of k x k patches.
+    """
+
+    def __init__(self, name: str, *shape: int) -> None:
+        super().__init__(name)
+        self._shape = shape
+
+    def build(self, input_shape: Sequence[int]) -> None:
+        initializer = keras.initializers.TruncatedNormal(stddev=0.02)
+        self.kernel = self.add_weight(self._shape, initializer, name="kernel")
+        self.bias = self.add_weight(self._shape[-1:], "zeros", name="bias")
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        kernel = tf.convert_to_tensor(self.kernel)
+        if len(self._shape) == 2:
+            features = tf.nn.conv2d(features, kernel[None, None], 1, "VALID")
+        elif self._shape[2] == 1:
+            depthwise = tf.transpose(kernel, [0, 1, 3, 2])
+            features = tf.nn.depthwise_conv2d(features, depthwise, [1, 1, 1, 1], "SAME")
+        else:
+            features = tf.nn.conv2d(features, kernel, self._shape[0], "VALID")
+        return tf.nn.bias_add(features, self.bias)
+
+
+class ConvNeXtBlock(Block):
+    def __init__(self, name: str, channels: int, keep_prob: float) -> None:
+        super().__init__(name)
+        self.mix = Linear("depthwise_conv", 7, 7, 1, channels)
+        self.norm = LayerNorm("norm")
+        self.widen = Linear("pointwise_conv1", channels, 4 * channels)
+        self.narrow = Linear("pointwise_conv2", 4 * channels, channels)
+        self.drop_path = Dropout(1 - keep_prob, whole_examples=True)
+
+    def build(self, input_shape: Sequence[int]) -> None:
+        initializer = keras.initializers.Constant(1e-6)
+        self.scale = self.add_weight((1, 1, 1, input_shape[-1]), initializer, name="layer_scale")
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        update = self.narrow(gelu(self.widen(self.norm(self.mix(features)))))
+        return features + self.drop_path(update * self.scale)
+
+
+class Downsample(Layer):
+    """Embeds patches, with a layer norm after that in the stem and before it elsewhere."""
+
+    def __init__(self, number: int, channels_in: int, channels: int) -> None:
+        super().__init__(f"downsample_layers.{number}")
+        self._size = 2 if number else 4
+        first, second = "layer_with_weights-0", "layer_with_weights-1"
+        embed = Linear(second if number else first, self._size, self._size, channels_in, channels)
+        self.steps = Chain([LayerNorm(first), embed] if number else [embed, LayerNorm(second)])
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        sides = [self._size // 2 - 1, self._size // 2]  # Rounds the size up instead of down.
+        return self.steps(tf.pad(features, [[0, 0], sides, sides, [0, 0]]))
+
+
+class ConvNeXt(Backbone):
+    def __init__(self, variant: str, settings: BackboneSettings) -> None:
+        super().__init__(variant, settings)
+        self.strides["res1"] = self.strides["stage1"] = 4
+        width, third_depth = DESIGNS[variant]
+        depths = (3, 3, third_depth, 3)
+        widths = [3, *(width * 2**number for number in range(4))]
+        keep_probs = (settings.keep_prob(n / (sum(depths) - 1)) for n in range(sum(depths)))
+        self.downsamples, self.stages = [], []
+        for number, depth in enumerate(depths):
+            self.downsamples.append(Downsample(number, widths[number], widths[number + 1]))
+            blocks = [
+                ConvNeXtBlock(f"layer_with_weights-{n}", widths[number + 1], next(keep_probs))
+                for n in range(depth)
+            ]
+            self.stages.append(Chain(blocks, f"stages.{number}"))
+
+    def call(self, images: tf.Tensor) -> Features:
+        features: Features = {}
+        current = images
+        for level, downsample, stage in zip(
+            range(2, 6), self.downsamples, self.stages, strict=True
+        ):
+            current = downsample(current)
+            features.setdefault("stage1", current)
+            current = features[f"stage{level}"] = stage(current)
+        return with_activations(features, gelu)

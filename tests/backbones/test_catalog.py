@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from deeplab.backbones.base import BackboneSettings
+from deeplab.backbones.catalog import BACKBONES
+from deeplab.layers.dropout import Dropout
+from deeplab.ops.randomness import seeded
+from tests.support.models import tiny_architecture
+
+NARROW = {
+    "stem_width_multiplier": 0.0625,
+    "backbone_width_multiplier": 0.03125,
+    "backbone_layer_multiplier": 0.34,
+    "transformer_width_multiplier": 0.03,
+}
+# These differ from a smaller sibling only by a row of numbers.
+LARGE = ("resnet101", "convnext_small", "convnext_base", "convnext_large", "convnext_xlarge")
+
+
+def narrow(name):
+    return {key: value for key, value in NARROW.items() if key in BACKBONES[name].settings}
+
+
+@pytest.mark.parametrize("name", [name for name in BACKBONES if name not in LARGE])
+def test_features_have_the_strides_that_are_stated(name):
+    family = BACKBONES[name]
+    settings = BackboneSettings(output_stride=family.output_strides[0], **narrow(name))
+    backbone = family.build(name, settings)
+    features = backbone(tf.zeros([1, 33, 48, 3]))
+    for key, stride in backbone.strides.items():
+        assert features[key].shape[1:3] == (-(-33 // stride), -(-48 // stride)), key
+    assert len(backbone.variables_by_key()) == len(backbone.weights)
+
+
+@pytest.mark.parametrize("method", ["panoptic_deeplab", "kmax_deeplab"])
+@pytest.mark.parametrize("name", ["mobilenet_v3_small", "convnext_tiny", "max_deeplab_s"])
+def test_any_backbone_serves_either_head(name, method):
+    options = " ".join(f"{key}: {value}" for key, value in narrow(name).items())
+    architecture = tiny_architecture(
+        f"model_options.backbone={{name: '{name}' {options}}}", method=method
+    )
+    images = tf.random.stateless_uniform([1, 40, 50, 3], [0, 0], maxval=255)
+    outputs = [values for values in tf.nest.flatten(architecture.forward(images))]
+    assert all(np.isfinite(values).all() and np.ptp(values) > 0 for values in outputs)
+
+
+def test_drop_path_rises_stage_by_stage_from_stride_16():
+    settings = BackboneSettings(drop_path_keep_prob=0.6, drop_path_schedule="linear")
+    backbone = BACKBONES["resnet50"].build("resnet50", settings)
+    rates = [part.rate for _, part in backbone.walk() if isinstance(part, Dropout)]
+    assert rates == pytest.approx([0] * 8 + [0.3] * 6 + [0.4] * 2)
+
+
+def test_drop_path_drops_whole_examples_and_keeps_the_mean_at_any_batch_size():
+    layer = Dropout(0.25, whole_examples=True)
+    with seeded(tf.constant([1, 2])):
+        run = tf.function(
+            lambda x: layer(x, training=True), input_signature=[tf.TensorSpec([None, 2, 2, 1])]
+        )
+        values = run(tf.ones([4000, 2, 2, 1])).numpy().reshape(4000, -1)
+    assert (values == values[:, :1]).all()
+    assert (values.mean(), (values == 0).mean()) == pytest.approx((1, 0.25), abs=0.03)
