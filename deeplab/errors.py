@@ -34,10 +34,11 @@ def blaming(culprit: str) -> Iterator[None]:
         raise type(error)(f"{culprit}: {error}") from None
 
 
-def suggest(value: str, choices: Collection[str]) -> str:
-    """A sentence that offers the nearest choice, or all of them."""
-    close = difflib.get_close_matches(value, choices, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(sorted(choices))}."
+def suggest(value: str, choices: Collection[str], or_else: str | None = None) -> str:
+    """A sentence that offers the nearest choice. If none is near, `or_else` or all of them."""
+    if close := difflib.get_close_matches(value, choices, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Use one of: {', '.join(sorted(choices))}." if or_else is None else or_else
 
 
 def some_of(items: Iterable[object], limit: int = 5) -> str:

@@ -9,11 +9,12 @@ from absl import flags
 
 from deeplab.errors import UserError, suggest
 
-# Each is a module in trainer/commands/ with `define(flags)` and `run(flags)`.
+# Each is a module in trainer/commands/ with `define(flags)` and `run(flags, *operands)`.
 COMMANDS = {
     "init": "Write a config that is fitted to your dataset.",
     "train": "Train and evaluate the model of a config.",
     "summary": "Show a config's model, sizes and optimizer groups.",
+    "classify": "Run imported ImageNet weights on photos, to see that they are right.",
     "score": "Compute the panoptic quality of a COCO panoptic file.",
 }
 
@@ -42,19 +43,22 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(name: str, arguments: Sequence[str]) -> None:
     command = importlib.import_module(f"trainer.commands.{name}")
-    values = flags.FlagValues()
+    values, operands = flags.FlagValues(), getattr(command, "OPERANDS", "")
+    values.set_gnu_getopt()
     command.define(values)
     if any(argument in _HELP for argument in arguments):
-        print(f"deeplab {name}: {COMMANDS[name]}\n")
+        print(f"Usage: deeplab {name} [FLAGS] {operands}\n\n{COMMANDS[name]}\n")
         print("\n".join(f"  --{flag}\n      {values[flag].help}" for flag in values))
         return
     try:
         _, *rest = values([name, *arguments])
     except flags.Error as error:
         raise UserError(f"{error} (See `deeplab {name} --help`.)") from None
-    if rest:
+    if operands and not rest:
+        raise UserError(f"Usage: deeplab {name} [FLAGS] {operands}")
+    if rest and not operands:
         raise UserError(f"{rest[0]!r} follows no flag. Quote values that hold spaces or globs.")
-    command.run(values)
+    command.run(values, *rest)
 
 
 def _overview() -> str:

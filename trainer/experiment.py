@@ -26,10 +26,10 @@ SPLITS_OF_MODE = {
 _FREE_FIELDS = (
     "initial_checkpoint",
     "pretrained_weights",
+    "backbone.weight_",
     "drop_path",
     "dropout",
     "_sample_",
-    "recompute",
 )
 
 

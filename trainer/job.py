@@ -16,6 +16,7 @@ from deeplab.errors import WeightsError
 from deeplab.inference.predictor import Predictor
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.weights.checkpoint import checkpoint_of
+from deeplab.weights.report import LoadReport
 from trainer import overview, restore, runner_utils
 from trainer.eval_loop import Evaluator
 from trainer.experiment import Experiment
@@ -52,6 +53,7 @@ class Job:
         self._last_step = self._config.trainer_options.solver_options.training_number_of_steps
         self._journal = Journal(self._folder.path)
         self._has_started = False
+        self._load_report: LoadReport | None = None
         for note in experiment.notes:
             terminal.say(f"Note: {note}")
         for split, source in experiment.sources.items():
@@ -89,7 +91,7 @@ class Job:
                 latest, self.architecture, self.global_step, self._training.state(), say
             )
         else:
-            restore.initialize(self.architecture, say)
+            self._load_report = restore.initialize(self.architecture, say)
         evaluates = EVAL_SPLIT in self._experiment.sources
         if self.step >= self._last_step:
             say(f"Training is complete. Raise training_number_of_steps above {self.step} to go on.")
@@ -114,7 +116,8 @@ class Job:
         if latest := self._folder.latest_checkpoint():
             restore.restore_run(latest, self.architecture, self.global_step, {}, self._terminal.say)
         else:
-            restore.restore_initial_model(self.architecture, self._folder.path, self._terminal.say)
+            self._load_report = restore.restore_initial_model(self.architecture, self._folder.path)
+            self._terminal.say(self._load_report)
         self._evaluate(keep_best=False)
 
     def _evaluate_continuously(self) -> None:
@@ -201,7 +204,7 @@ class Job:
 
     def _start_run(self, _: Any) -> None:
         if not self._has_started:
-            self._folder.write_config(self._config)
+            self._folder.describe(self._config, self._load_report)
             self._journal.forget_after(self.step - 1)
             self._has_started = True
 
@@ -235,7 +238,7 @@ class Job:
             self._controller.evaluate(self._config.evaluator_options.eval_steps)
         scores = evaluator.scores
         if not self._folder.read_config():
-            self._folder.write_config(self._config)
+            self._folder.describe(self._config, self._load_report)
         self._journal.record_pictures(self.step, [side_by_side(p) for p in evaluator.pictures])
         self._journal.record("eval", self.step, scores)
         titles = {"pq": "PQ", "miou": "mIoU", "ap": "mask AP"}

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 import tensorflow as tf
 
 from deeplab.architectures.base import Architecture
+from deeplab.architectures.loading import load_for_config
 from deeplab.config.check import check_placeholders
 from deeplab.config.review import Review
 from deeplab.errors import WeightsError, blaming
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.weights.checkpoint import CheckpointFile, Variable
 from deeplab.weights.load import load_weights
+from deeplab.weights.report import LoadReport
 from trainer.runner_utils import maybe_load_checkpoint
 
 _INITIAL = "model_options.initial_checkpoint"
@@ -19,33 +21,32 @@ _PRETRAINED = "model_options.backbone.pretrained_weights"
 Say = Callable[[object], None]
 
 
-def initialize(architecture: Architecture, say: Say) -> None:
+def initialize(architecture: Architecture, say: Say) -> LoadReport | None:
     """Gives a new run its first weights."""
     options = architecture.config.model_options
     items = architecture.network.checkpoint_items
     if options.initial_checkpoint:
-        _require_filled(architecture.config, _INITIAL)
+        field, source = _INITIAL, options.initial_checkpoint
         if options.backbone.pretrained_weights:
             say(f"{_PRETRAINED} is not read, as initial_checkpoint holds the backbone too.")
         if fresh := _fresh_layers(architecture):
             say(f"Starting fresh, as the config asks: {', '.join(fresh)}")
-        with blaming(_INITIAL):
-            kept = {name: layer for name, layer in items.items() if name not in fresh}
-            maybe_load_checkpoint(options.initial_checkpoint, kept)
+        items = {name: layer for name, layer in items.items() if name not in fresh}
     elif options.backbone.pretrained_weights:
-        _require_filled(architecture.config, _PRETRAINED)
-        with blaming(_PRETRAINED):
-            maybe_load_checkpoint(
-                options.backbone.pretrained_weights, {"encoder": items["encoder"]}
-            )
+        field, source = _PRETRAINED, options.backbone.pretrained_weights
+        items = {"encoder": items["encoder"]}
     else:
         say("Starting from random weights: the config names no checkpoint or pretrained weights.")
+        return None
+    _require_filled(architecture.config, field)
+    with blaming(field):
+        return maybe_load_checkpoint(source, items, options=options.backbone)
 
 
-def restore_initial_model(architecture: Architecture, run_path: str, say: Say) -> None:
+def restore_initial_model(architecture: Architecture, run_path: str) -> LoadReport:
     """Loads a whole trained model from `initial_checkpoint`, to evaluate without a run."""
-    source = architecture.config.model_options.initial_checkpoint
-    if not source:
+    options = architecture.config.model_options
+    if not options.initial_checkpoint:
         raise WeightsError(
             f"There are no trained weights to evaluate: {run_path} holds no checkpoint. Train "
             f"first, correct --model_dir, or set {_INITIAL}."
@@ -53,10 +54,12 @@ def restore_initial_model(architecture: Architecture, run_path: str, say: Say) -
     _require_filled(architecture.config, _INITIAL)
     if fresh := _fresh_layers(architecture):
         raise WeightsError(
-            f"{', '.join(fresh)} would be evaluated untrained. Remove the restore_*_last_layer_* fields."
+            f"{', '.join(fresh)} would be evaluated untrained. Remove the restore_*_last_layer_* "
+            "fields."
         )
     with blaming(_INITIAL):
-        say(load_weights(source, architecture.network.checkpoint_items, complete=True))
+        items = architecture.network.checkpoint_items
+        return load_for_config(options.initial_checkpoint, items, options.backbone, complete=True)
 
 
 def restore_run(
@@ -67,8 +70,8 @@ def restore_run(
     say: Say,
 ) -> None:
     """Restores the whole network and the step, and the optimizers if the checkpoint has ours."""
-    load_weights(prefix, architecture.network.checkpoint_items, complete=True)
     file = CheckpointFile(prefix)
+    load_weights(file, architecture.network.checkpoint_items, complete=True)
     state = {key: variable for key, variable in training_state.items() if file.find(key)}
     lost = sorted({key.partition("/")[0] for key in training_state.keys() - state.keys()})
     state = {key: variable for key, variable in state.items() if not key.startswith(tuple(lost))}

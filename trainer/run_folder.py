@@ -13,6 +13,7 @@ from deeplab.config.load import parse_config
 from deeplab.datasets.files import gfile, read_bytes, read_json, write_bytes
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.weights.checkpoint import checkpoints_in
+from deeplab.weights.report import LoadReport
 
 
 class RunFolder:
@@ -41,7 +42,10 @@ class RunFolder:
             return None
         return parse_config(read_bytes(self.config_path).decode(), self.config_path)
 
-    def write_config(self, config: ExperimentOptions) -> None:
+    def describe(self, config: ExperimentOptions, report: LoadReport | None) -> None:
+        """Records the config, and where the first weights came from."""
+        if report:
+            write_bytes(f"{self.path}/load_report.txt", report.in_full().encode())
         text = text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
         write_bytes(self.config_path, text.encode())
 

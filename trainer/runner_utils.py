@@ -7,26 +7,32 @@ import keras
 import tensorflow as tf
 
 from deeplab.architectures.inputs import create_augmentation, create_copy_paste
+from deeplab.architectures.loading import load_for_config
 from deeplab.config import check
 from deeplab.config.review import Review
 from deeplab.config.splits import open_source
 from deeplab.data import pipeline
 from deeplab.datasets.source import Source
 from deeplab.protos.dataset_pb2 import DatasetOptions
+from deeplab.protos.model_pb2 import ModelOptions
 from deeplab.weights.encoder import is_pretrained
-from deeplab.weights.load import load_weights
 from deeplab.weights.report import LoadReport
 
 
 def maybe_load_checkpoint(
-    initial_checkpoint: str | None, load_dict: Mapping[str, Any]
+    initial_checkpoint: str | None,
+    load_dict: Mapping[str, Any],
+    *,
+    options: ModelOptions.BackboneOptions | None = None,
 ) -> LoadReport | None:
     """Loads what fits from a checkpoint into built layers, and prints what did not.
 
     Args:
-        initial_checkpoint: A prefix, or a folder for its latest checkpoint. Nothing happens if it
-            is empty. The encoder may also lie under the Model Garden's `backbone/_encoder/`.
+        initial_checkpoint: A prefix, a folder for its latest checkpoint, or any other source in
+            docs/weights.md. Nothing happens if it is empty. The encoder may also lie under the
+            Model Garden's `backbone/_encoder/`.
         load_dict: Layers by their name in the checkpoint, as in `network.checkpoint_items`.
+        options: The config's, for its `weight_renames` and `weight_conventions`.
 
     Raises:
         ValueError: `load_dict` has no "encoder", or the checkpoint does not fill all of the
@@ -36,7 +42,7 @@ def maybe_load_checkpoint(
         return None
     if "encoder" not in load_dict:
         raise ValueError(f'load_dict needs an "encoder", but has only {sorted(load_dict)}.')
-    report = load_weights(str(initial_checkpoint), load_dict)
+    report = load_for_config(str(initial_checkpoint), load_dict, options)
     print(report, flush=True)
     return report
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection
 
 from deeplab.architectures.catalog import architecture_of
+from deeplab.architectures.loading import check_loading
 from deeplab.config import check
 from deeplab.config.review import Review
 from deeplab.datasets.info import DatasetInfo
@@ -26,6 +27,10 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
     review.raise_errors()  # The checks below would trip over these values.
 
     architecture_of(config).check(review, training=check.TRAIN_SPLIT in splits)
+    model = review["model_options"]
+    check_loading(model["backbone"])
+    if not (model.options.initial_checkpoint or model.options.backbone.pretrained_weights):
+        model["backbone"].unused("without weights to load", "weight_renames", "weight_conventions")
     check.check_trainer(review["trainer_options"])
     check.check_evaluator(review["evaluator_options"])
     for split in (check.TRAIN_SPLIT, check.EVAL_SPLIT):

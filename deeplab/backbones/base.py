@@ -1,6 +1,7 @@
 """The interface that lets any backbone serve any head."""
 
 import dataclasses
+from typing import ClassVar
 
 import tensorflow as tf
 
@@ -43,6 +44,9 @@ class Backbone(Encoder):
     deepest feature that comes pretrained. `strides` lists all the maps.
     """
 
+    classifier_input: ClassVar[str] = "backbone_output"
+    """The feature that an ImageNet classifier pools."""
+
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant)
         self.strides: dict[str, int] = {
@@ -57,3 +61,9 @@ def with_activations(stages: Features, activation: Activation) -> Features:
     """Completes `stage1` to `stage5` to the features that every backbone has."""
     activated = {name.replace("stage", "res"): activation(maps) for name, maps in stages.items()}
     return {**stages, **activated, "backbone_output": activated["res5"]}
+
+
+def with_stage_names(activated: Features) -> Features:
+    """Completes `res1` to `res5`, for a network that has no features before an activation."""
+    stages = {name.replace("res", "stage"): maps for name, maps in activated.items()}
+    return {**activated, **stages, "backbone_output": activated["res5"]}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from deeplab.backbones import convnext, mobilenet, resnet, stacked, standard_resnet
+from deeplab.backbones import convnext, efficientnet, mobilenet, resnet, stacked, standard_resnet
 from deeplab.backbones.base import Backbone, BackboneSettings
 
 
@@ -26,6 +26,7 @@ BACKBONES: dict[str, Family] = {
     **dict.fromkeys(resnet.DESIGNS, Family(resnet.ResNet, _RESNET)),
     **dict.fromkeys(standard_resnet.DESIGNS, Family(standard_resnet.StandardResNet, _DROP_PATH)),
     **dict.fromkeys(mobilenet.DESIGNS, Family(mobilenet.MobileNetV3, _MOBILENET)),
+    **dict.fromkeys(efficientnet.DESIGNS, Family(efficientnet.EfficientNet, _DROP_PATH)),
     **dict.fromkeys(convnext.DESIGNS, Family(convnext.ConvNeXt, _DROP_PATH, (32,))),
     "max_deeplab_s": _MAX,
     "max_deeplab_l": _MAX,

@@ -10,6 +10,8 @@ from deeplab.layers.activations import gelu
 from deeplab.layers.base import Block, Chain, Layer
 from deeplab.layers.dropout import Dropout
 from deeplab.layers.norm import LayerNorm
+from deeplab.weights.conventions import Conventions
+from deeplab.weights.rules import Rule, Scheme, pytorch_linear
 
 # name: (channels of the first stage, blocks of the third)
 DESIGNS = {
@@ -30,7 +32,7 @@ class Linear(Layer):
 
     def __init__(self, name: str, *shape: int) -> None:
         super().__init__(name)
-        self._shape = shape
+        self._shape, self.channels = shape, shape[-1]
 
     def build(self, input_shape: Sequence[int]) -> None:
         initializer = keras.initializers.TruncatedNormal(stddev=0.02)
@@ -73,16 +75,21 @@ class Downsample(Layer):
     def __init__(self, number: int, channels_in: int, channels: int) -> None:
         super().__init__(f"downsample_layers.{number}")
         self._size = 2 if number else 4
+        self.pads = True
         first, second = "layer_with_weights-0", "layer_with_weights-1"
         embed = Linear(second if number else first, self._size, self._size, channels_in, channels)
         self.steps = Chain([LayerNorm(first), embed] if number else [embed, LayerNorm(second)])
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
         sides = [self._size // 2 - 1, self._size // 2]  # Rounds the size up instead of down.
-        return self.steps(tf.pad(features, [[0, 0], sides, sides, [0, 0]]))
+        return self.steps(
+            tf.pad(features, [[0, 0], sides, sides, [0, 0]]) if self.pads else features
+        )
 
 
 class ConvNeXt(Backbone):
+    classifier_input = "stage5"
+
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
         self.strides["res1"] = self.strides["stage1"] = 4
@@ -109,3 +116,33 @@ class ConvNeXt(Backbone):
             features.setdefault("stage1", current)
             current = features[f"stage{level}"] = stage(current)
         return with_activations(features, gelu)
+
+    def adopt(self, conventions: Conventions) -> None:
+        super().adopt(conventions)
+        for downsample in self.downsamples:
+            downsample.pads = conventions.padding != "pytorch"
+
+    def schemes(self) -> Sequence[Scheme]:
+        def layer_norm(source: str, target: str) -> list[Rule]:
+            return [
+                Rule(f"{source}.weight", f"{target}/gamma"),
+                Rule(f"{source}.bias", f"{target}/beta"),
+            ]
+
+        stem, between = (
+            "downsample_layers/0/layer_with_weights",
+            "downsample_layers/{s}/layer_with_weights",
+        )
+        theirs, ours = "stages.{s}.blocks.{b}", "stages/{s}/layer_with_weights-{b}"
+        rules = [
+            *pytorch_linear("stem.0", f"{stem}-0"),
+            *layer_norm("stem.1", f"{stem}-1"),
+            *layer_norm("stages.{s}.downsample.0", f"{between}-0"),
+            *pytorch_linear("stages.{s}.downsample.1", f"{between}-1"),
+            *pytorch_linear(f"{theirs}.conv_dw", f"{ours}/depthwise_conv"),
+            *layer_norm(f"{theirs}.norm", f"{ours}/norm"),
+            *pytorch_linear(f"{theirs}.mlp.fc1", f"{ours}/pointwise_conv1", (1, 0)),
+            *pytorch_linear(f"{theirs}.mlp.fc2", f"{ours}/pointwise_conv2", (1, 0)),
+            Rule(f"{theirs}.gamma", f"{ours}/layer_scale", (None, None, None, 0)),
+        ]
+        return [Scheme(rules, r"stages\.", [("layer_norm", "head.norm"), ("linear", "head.fc")])]

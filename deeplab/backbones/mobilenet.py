@@ -1,15 +1,18 @@
 """MobileNetV3 (arXiv:1905.02244)."""
 
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from deeplab.backbones.base import Backbone, BackboneSettings, Features
-from deeplab.layers.activations import Activation, hard_swish, relu
-from deeplab.layers.base import Block
+from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_stage_names
+from deeplab.backbones.inverted_residual import InvertedResidual, round_channels
+from deeplab.layers.activations import Activation, hard_sigmoid, hard_swish, relu
 from deeplab.layers.conv import ConvNorm
-from deeplab.layers.norm import Norm
 from deeplab.layers.squeeze_excite import SqueezeExcite
+from deeplab.weights.conventions import Conventions
+from deeplab.weights.rules import Scheme, pytorch_conv_norm
 
 
 class Row(NamedTuple):
@@ -58,52 +61,6 @@ DESIGNS = {
 }
 
 
-def round_channels(channels: float) -> int:
-    """The nearest multiple of 8 that is not more than a tenth too small."""
-    rounded = max(8, int(channels + 4) // 8 * 8)
-    return rounded + 8 if rounded < 0.9 * channels else rounded
-
-
-class InvertedResidual(Block):
-    """Expand, filter depthwise, gate, project. Returns its output and the filtered features."""
-
-    def __init__(
-        self,
-        *,
-        name: str,
-        norm: Norm,
-        activation: Activation,
-        expanded: int | None,
-        channels: int,
-        size: int,
-        stride: int,
-        rate: int,
-        gate: SqueezeExcite | None,
-        residual: bool,
-    ) -> None:
-        super().__init__(name)
-        self.expand = None
-        if expanded:
-            self.expand = ConvNorm(expanded, name="_conv1_bn_act", norm=norm, activation=activation)
-        self.depthwise = ConvNorm(
-            None,
-            size,
-            name="_conv2_bn_act",
-            norm=norm,
-            activation=activation,
-            stride=stride,
-            rate=rate,
-        )
-        self.gate = gate
-        self.project = ConvNorm(channels, name="_conv3_bn", norm=norm)
-        self.residual = residual
-
-    def call(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        filtered = self.depthwise(self.expand(features) if self.expand else features)
-        output = self.project(self.gate(filtered) if self.gate else filtered)
-        return (features + output if self.residual else output), filtered
-
-
 class MobileNetV3(Backbone):
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
@@ -150,5 +107,26 @@ class MobileNetV3(Backbone):
             if row.feature:
                 features[row.feature] = filtered
         features["res5"] = self.top(current)
-        stages = {name.replace("res", "stage"): maps for name, maps in features.items()}
-        return {**features, **stages, "backbone_output": features["res5"]}
+        return with_stage_names(features)
+
+    def adopt(self, conventions: Conventions) -> None:
+        super().adopt(conventions)
+        for block in self.blocks:
+            if block.gate:
+                block.gate.gate = hard_sigmoid if conventions.hard_gates else tf.sigmoid
+
+    def schemes(self) -> Sequence[Scheme]:
+        """timm starts a new stage wherever the width changes."""
+        rules = pytorch_conv_norm("conv_stem", "bn1", "_blocks/0")
+        stages = itertools.groupby(
+            zip(self._rows, self.blocks, strict=True), lambda p: p[0].channels
+        )
+        for stage, (_, members) in enumerate(stages):
+            for number, (_, block) in enumerate(members):
+                rules += block.timm_rules(f"blocks.{stage}.{number}")
+        top = f"blocks.{stage + 1}.0"
+        rules += pytorch_conv_norm(f"{top}.conv", f"{top}.bn1", f"_blocks/{len(self._rows) + 1}")
+        head = [("hard_swish", "conv_head"), ("linear", "classifier")]
+        return [
+            Scheme(rules, r"blocks\.", head, architectures=r"(tf_)?mobilenetv3_(small|large)_\d+")
+        ]

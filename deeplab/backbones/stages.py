@@ -3,11 +3,11 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from deeplab.backbones.base import BackboneSettings
-from deeplab.layers.activations import Activation, hard_sigmoid, relu
+from deeplab.layers.activations import Activation, relu, rounded_hard_sigmoid
 from deeplab.layers.attention import whole_heads
 from deeplab.layers.axial import AxialAttention
 from deeplab.layers.base import Layer
@@ -116,7 +116,7 @@ class Blocks:
 
     def _residual(self, branch: list[Layer], site: Site, channels: int) -> Residual:
         if self.settings.use_squeeze_and_excite:
-            branch.append(SqueezeExcite(name="_squeeze_and_excite", gate=hard_sigmoid))
+            branch.append(SqueezeExcite(name="_squeeze_and_excite", gate=rounded_hard_sigmoid))
         return Residual(
             branch,
             name=f"_block{site.number}",
@@ -126,6 +126,3 @@ class Blocks:
             stride=site.stride,
             keep_prob=self.keep_prob(site),
         )
-
-
-BlockMaker = Callable[[Blocks, Site, int], Residual]

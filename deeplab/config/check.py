@@ -28,7 +28,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         decoder_channels eval_interval eval_scales head_channels max_nonfinite_steps
         max_scale_factor max_thing_id min_scale_factor nms_kernel num_checkpoints_to_keep
         num_classes output_channels panoptic_label_divisor save_checkpoints_steps
-        save_summaries_steps sigma size stem_width_multiplier steps_per_loop
+        save_summaries_steps sigma size std stem_width_multiplier steps_per_loop
         training_number_of_steps num_mask_slots pixel_decoder_depths
         pixel_decoder_width_multiplier transformer_width_multiplier""",
     ),

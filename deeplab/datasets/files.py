@@ -5,11 +5,14 @@ import uuid
 from collections.abc import Iterable
 from typing import Any
 
+import requests
 import tensorflow as tf
 
 from deeplab.errors import DataError
 
 gfile = tf.io.gfile
+
+_MOST_BYTES_FROM_URL = 256 * 2**20
 
 
 def read_bytes(path: str) -> bytes:
@@ -20,6 +23,21 @@ def read_bytes(path: str) -> bytes:
         raise DataError(f"{path} does not exist.") from None
     except tf.errors.OpError as error:
         raise DataError(f"{path} cannot be read: {error.message}") from None
+
+
+def read_url(url: str) -> bytes:
+    content = bytearray()
+    try:
+        with requests.get(url, stream=True, timeout=60) as response:
+            response.raise_for_status()
+            for chunk in response.iter_content(2**20):
+                content += chunk
+                if len(content) > _MOST_BYTES_FROM_URL:
+                    raise DataError(f"{url} is larger than 256 MiB. Download it first.")
+    except requests.RequestException as error:
+        cause = getattr(error.response, "status_code", type(error).__name__)
+        raise DataError(f"{url} could not be fetched ({cause}).") from None
+    return bytes(content)
 
 
 def read_json(path: str) -> Any:

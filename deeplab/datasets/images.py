@@ -5,14 +5,16 @@ import io
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from deeplab.datasets.files import read_bytes, write_bytes
+from deeplab.datasets.files import read_bytes, read_url, write_bytes
 from deeplab.errors import DataError
 
 MAX_PIXELS = 80_000_000
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
 
 def open_image(path: str) -> Image.Image:
-    return decode_image(read_bytes(path), path)
+    is_web = path.startswith(("http://", "https://"))
+    return decode_image(read_url(path) if is_web else read_bytes(path), path)
 
 
 def decode_image(content: bytes, path: str) -> Image.Image:

@@ -15,4 +15,9 @@ def hard_swish(values: tf.Tensor) -> tf.Tensor:
 
 
 def hard_sigmoid(values: tf.Tensor) -> tf.Tensor:
+    return tf.nn.relu6(values + 3) * (1 / 6)
+
+
+def rounded_hard_sigmoid(values: tf.Tensor) -> tf.Tensor:
+    """DeepLab2's, with a sixth written out to five places."""
     return tf.nn.relu6(values + 3) * 0.16667

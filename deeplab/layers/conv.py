@@ -29,6 +29,7 @@ class Conv(Layer):
     ) -> None:
         super().__init__(name, **keras_options)
         self.channels, self.size, self.stride, self.rate = channels, size, stride, rate
+        self.pads_by_size = False  # For weights that were trained with TensorFlow's "SAME".
         self._has_bias, self._initializer = bias, initializer
 
     def build(self, input_shape: Sequence[int]) -> None:
@@ -47,7 +48,7 @@ class Conv(Layer):
         if features.shape.rank == 3:
             return tf.einsum("bnc,cd->bnd", features, kernel[0])
         padding = "SAME"
-        if self.stride > 1:  # "SAME" would pad by the parity of the size, and shift the grid.
+        if self.stride > 1 and not self.pads_by_size:  # "SAME" shifts the grid at even sizes.
             reach = (self.size - 1) * rate
             sides = [reach // 2, reach - reach // 2]
             features, padding = tf.pad(features, [[0, 0], sides, sides, [0, 0]]), "VALID"

@@ -1,4 +1,4 @@
-"""Batch and layer normalisation. Both compute in float32 and return the type that they are given."""
+"""Batch and layer normalisation. Both compute in float32, and return their input's type."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -34,7 +34,8 @@ class BatchNorm(Layer):
         gamma: float = 1,
     ) -> None:
         super().__init__(name, autocast=False)
-        self.momentum, self.epsilon = norm.momentum, norm.epsilon
+        self.momentum = norm.momentum
+        self.epsilon = self.configured_epsilon = norm.epsilon  # Loaded weights may bring their own.
         self.synchronized = norm.synchronized
         self._axes, self._initial_gamma = tuple(axes), gamma
 

@@ -18,6 +18,7 @@ from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectG
 from deeplab.errors import WeightsError
 from deeplab.layers.base import Layer
 from deeplab.weights.encoder import Encoder
+from deeplab.weights.tensor_file import TensorFile
 
 Variable = keras.Variable | tf.Variable
 
@@ -49,7 +50,7 @@ def checkpoint_of(items: Mapping[str, Any]) -> tf.train.Checkpoint:
     """A view for saving `items`, with the conventions of the encoder among them."""
     variables = variables_of(items)
     if isinstance(encoder := items.get("encoder"), Encoder):
-        variables[f"encoder/{CONVENTIONS}"] = tf.Variable(encoder.conventions.to_json())
+        variables[f"encoder/{CONVENTIONS}"] = tf.Variable(encoder.describe())
     return _view(variables)
 
 
@@ -65,7 +66,7 @@ def _view(variables: Mapping[str, Variable]) -> tf.train.Checkpoint:
     return tf.train.Checkpoint(**children, **{name: _view(part) for name, part in below.items()})
 
 
-class CheckpointFile:
+class CheckpointFile(TensorFile):
     """The tensors of a checkpoint, by their keys less TensorFlow's suffix."""
 
     def __init__(self, prefix: str) -> None:
@@ -117,6 +118,8 @@ def checkpoints_in(folder: str) -> list[str]:
     """The prefixes of a folder's checkpoints, from the lowest number to the highest."""
     if not tf.io.gfile.isdir(folder):
         return []
-    names = [n.removesuffix(".index") for n in tf.io.gfile.listdir(folder) if n.endswith(".index")]
+    # macOS leaves a "._" twin of each file in the archives that it makes.
+    files = (name for name in tf.io.gfile.listdir(folder) if not name.startswith("._"))
+    names = [name.removesuffix(".index") for name in files if name.endswith(".index")]
     names.sort(key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)][-1:], name))
     return [f"{folder.rstrip('/')}/{name}" for name in names]

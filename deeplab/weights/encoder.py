@@ -2,60 +2,58 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
-from typing import Self
+from collections.abc import Sequence
+from typing import ClassVar
 
 import tensorflow as tf
 
 from deeplab.layers.base import Layer
+from deeplab.layers.conv import Conv
 from deeplab.layers.norm import BatchNorm
-from deeplab.weights.rules import Rule
+from deeplab.weights.conventions import Conventions
+from deeplab.weights.rules import Scheme
 
-
-@dataclasses.dataclass(frozen=True)
-class Conventions:
-    """How a set of weights expects to be run. The defaults are DeepLab2's."""
-
-    mean: tuple[float, ...] = (0.5, 0.5, 0.5)  # Of RGB values from 0 to 1.
-    std: tuple[float, ...] = (0.5, 0.5, 0.5)
-    batchnorm_epsilon: float | None = None  # None leaves the config's.
-
-    def to_json(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
-
-    @classmethod
-    def from_json(cls, text: str | bytes) -> Self:
-        fields = json.loads(text).items()
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields})
-
-
-PYTORCH_IMAGENET = Conventions((0.485, 0.456, 0.406), (0.229, 0.224, 0.225), 1e-5)
+DEEPLAB2_FAMILY = "deeplab2"
 
 
 class Encoder(Layer):
     """The part of a network that comes pretrained. Its conventions are saved with its weights."""
+
+    family: ClassVar[str] = DEEPLAB2_FAMILY
+    """Tells apart networks that have the same keys and shapes but compute differently."""
 
     def __init__(self, variant: str) -> None:
         super().__init__("encoder")
         self.variant = variant
         self.conventions = Conventions()
 
-    def name_rules(self) -> Mapping[str, Sequence[Rule]]:
-        """Translations from other libraries' tensor names, by the name of the scheme."""
-        return {}
+    def schemes(self) -> Sequence[Scheme]:
+        """How other libraries name this network's tensors."""
+        return ()
 
     def adopt(self, conventions: Conventions) -> None:
         """Takes effect in functions that are traced afterwards."""
         self.conventions = conventions
-        if conventions.batchnorm_epsilon is not None:
-            for key, part in self.walk():
-                if isinstance(part, BatchNorm) and is_pretrained(key):
-                    part.epsilon = conventions.batchnorm_epsilon
+        for key, part in self.walk():
+            if isinstance(part, BatchNorm) and is_pretrained(key):
+                part.epsilon = conventions.batchnorm_epsilon or part.configured_epsilon
+            elif isinstance(part, Conv):
+                part.pads_by_size = conventions.padding == "same"
 
     def normalize(self, images: tf.Tensor) -> tf.Tensor:
         """From [B, H, W, 3] values of 0 to 255 to the float32 input that the weights expect."""
         mean, std = self.conventions.mean, self.conventions.std
         return (tf.cast(images, tf.float32) / 255 - mean) / std
+
+    def describe(self) -> str:
+        """The JSON that a checkpoint keeps beside the encoder's variables."""
+        return json.dumps({"family": self.family, **dataclasses.asdict(self.conventions)})
+
+
+def parse_description(text: str | bytes) -> tuple[str, Conventions]:
+    """The family and conventions from `Encoder.describe`."""
+    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+    return str(fields.pop("family")), Conventions(**fields)
 
 
 def is_pretrained(key: str) -> bool:

@@ -1,111 +1,72 @@
 """The one loader: matches a file against a model, refuses what is wrong, and reports the rest."""
 
-from collections.abc import Mapping
+import dataclasses
+import re
+from collections import abc
 from typing import Any
 
 import numpy as np
 
 from deeplab.errors import WeightsError, some_of
-from deeplab.weights.checkpoint import CONVENTIONS, CheckpointFile, Variable, variables_of
-from deeplab.weights.encoder import Conventions, Encoder, is_pretrained
-from deeplab.weights.report import LoadReport, Shape
-from deeplab.weights.rules import Rule, translate
-from deeplab.weights.sources import SafetensorsFile, open_weights
+from deeplab.weights.checkpoint import CheckpointFile, Variable, variables_of
+from deeplab.weights.encoder import Encoder, is_pretrained
+from deeplab.weights.mapping import Mapping, Renames, map_tensors
+from deeplab.weights.report import LoadReport
+from deeplab.weights.sources import open_weights
+from deeplab.weights.tensor_file import TensorFile
 
-# Where an encoder hangs in a checkpoint: in a whole model, inside the Model Garden's wrapper,
-# or at the root.
-_ENCODER_ROOTS = ("backbone/_encoder/", "encoder/", "")
-_TRAINING_STATE = (
-    "optimizer/",
-    "backbone_optimizer/",
-    "loss_scale/",
-    "global_step",
-    "save_counter",
-)
+_TRUNK_BLOCK = re.compile(r"encoder/(_stage\d/_block\d+|stages/\d/layer_with_weights-\d+)/")
 
 
-def load_weights(source: str, items: Mapping[str, Any], *, complete: bool = False) -> LoadReport:
+class OtherBackboneError(WeightsError):
+    """Keeps the file, so that a caller who knows every backbone can say which one it is of."""
+
+    def __init__(self, message: str, file: TensorFile) -> None:
+        super().__init__(message)
+        self.file = file
+
+
+def load_weights(
+    source: str | TensorFile,
+    items: abc.Mapping[str, Any],
+    *,
+    complete: bool = False,
+    renames: Renames = (),
+    conventions: abc.Mapping[str, Any] | None = None,
+) -> LoadReport:
     """Loads what fits into the named layers `items`, of which one is the "encoder".
 
     Raises `WeightsError`, with the model unchanged, if the pretrained part of the encoder would
-    be left incomplete; with `complete`, if any variable would.
+    be left incomplete; with `complete`, if any variable would. `conventions` replaces fields of
+    those that the file brings.
     """
-    file = open_weights(source)
-    variables = variables_of(items)
-    encoder = items["encoder"]
+    file = open_weights(source) if isinstance(source, str) else source
+    variables, encoder = variables_of(items), items["encoder"]
     if not any(key.startswith("encoder/") for key in variables):
         raise ValueError("The encoder has no variables yet. Call the model once before loading.")
-    if isinstance(file, CheckpointFile):
-        report, conventions = _load_checkpoint(file, variables, encoder, complete)
+    mapping = map_tensors(file, encoder, variables.keys(), renames)
+    report = _compare(source if str(source).startswith("hf://") else file.path, mapping, variables)
+    _require_enough(report, mapping, encoder, complete)
+
+    if isinstance(file, CheckpointFile) and mapping.paths:
+        file.restore({mapping.paths[key]: variables[key] for key in report.loaded})
     else:
-        report, conventions = _load_foreign(file, source, variables, encoder, complete)
+        for key in report.loaded:
+            rule = mapping.rules[key]
+            variables[key].assign(rule.convert(file.read(rule.source)).astype(np.float32))
     if ruined := [key for key in report.loaded if not np.isfinite(variables[key].numpy()).all()]:
         raise WeightsError(
             f"{report.source} holds NaN or infinite values, in {some_of(ruined, 3)}. "
             "Use an earlier checkpoint."
         )
     if isinstance(encoder, Encoder):
-        encoder.adopt(conventions)
+        report.conventions = dataclasses.replace(mapping.conventions, **conventions or {})
+        encoder.adopt(report.conventions)
     return report
 
 
-def _load_checkpoint(
-    file: CheckpointFile, variables: Mapping[str, Variable], encoder: Any, complete: bool
-) -> tuple[LoadReport, Conventions]:
-    inner = [key.removeprefix("encoder/") for key in variables if key.startswith("encoder/")]
-    root = next((r for r in _ENCODER_ROOTS if any(file.find(r + key) for key in inner)), "encoder/")
-    paths = {
-        key: root + key.removeprefix("encoder/") if key.startswith("encoder/") else key
-        for key in variables
-    }
-    stored = {key: found for key, path in paths.items() if (found := file.find(path))}
-    report = _compare(
-        file.path, {key: file.shapes[name] for key, name in stored.items()}, variables
-    )
-    conventions = file.find(root + CONVENTIONS)
-    spare = sorted(file.shapes.keys() - {*stored.values(), conventions})
-    report.unused = [
-        name for name in spare if not name.startswith(_TRAINING_STATE) and "_SLOT/" not in name
-    ]
-    _require_enough(report, encoder, complete)
-    file.restore({paths[key]: variables[key] for key in report.loaded})
-    return report, Conventions.from_json(file.read(conventions)) if conventions else Conventions()
-
-
-def _load_foreign(
-    file: SafetensorsFile,
-    source: str,
-    variables: Mapping[str, Variable],
-    encoder: Any,
-    complete: bool,
-) -> tuple[LoadReport, Conventions]:
-    known = translate(file.shapes, encoder.name_rules() if isinstance(encoder, Encoder) else {})
-    rules = {f"encoder/{rule.target}": rule for rule in known if rule.target}
-    shapes = {key: _transposed(file.shapes[rule.source], rule) for key, rule in rules.items()}
-    report = _compare(source, shapes, variables)
-    report.skipped = [rule.source for rule in known if not rule.target]
-    taken = {rule.source for key, rule in rules.items() if key in variables}
-    report.unused = sorted(file.shapes.keys() - taken - set(report.skipped))
-    if rules.keys() - variables.keys():  # A deeper network of the family fills every variable.
-        raise _another_backbone(report, encoder)
-    _require_enough(report, encoder, complete)
-    for key in report.loaded:
-        rule = rules[key]
-        variables[key].assign(
-            np.transpose(file.read(rule.source), rule.axes or range(len(shapes[key])))
-        )
-    return report, file.conventions
-
-
-def _transposed(shape: Shape, rule: Rule) -> Shape:
-    fits = rule.axes and len(rule.axes) == len(shape)
-    return tuple(shape[axis] for axis in rule.axes or ()) if fits else shape
-
-
-def _compare(
-    source: str, shapes: Mapping[str, Shape], variables: Mapping[str, Variable]
-) -> LoadReport:
-    report = LoadReport(source)
+def _compare(source: object, mapping: Mapping, variables: abc.Mapping[str, Variable]) -> LoadReport:
+    report, shapes = LoadReport(str(source), skipped=mapping.skipped), mapping.shapes
     for key, variable in variables.items():
         if key not in shapes:
             report.missing.append(key)
@@ -113,27 +74,30 @@ def _compare(
             report.mismatched[key] = (shapes[key], tuple(variable.shape))
         else:
             report.loaded.append(key)
+    taken = {rule.source for key, rule in mapping.rules.items() if key in variables}
+    report.unused = sorted(mapping.file.shapes.keys() - taken - set(report.skipped))
     return report
 
 
-def _require_enough(report: LoadReport, encoder: Any, complete: bool) -> None:
-    if any(key.startswith("encoder/") and is_pretrained(key) for key in report.not_loaded):
-        raise _another_backbone(report, encoder)
+def _require_enough(report: LoadReport, mapping: Mapping, encoder: Any, complete: bool) -> None:
+    gaps = [key for key in report.not_loaded if key.startswith("encoder/") and is_pretrained(key)]
+    # A deeper network of the same family fills every variable, and has blocks to spare.
+    spare = [name for name in report.unused if _is_spare_block(name, mapping)]
+    details = report.describe(limit=2).splitlines()[1:]  # Nothing is loaded after all.
+    if gaps or spare or mapping.objection:
+        name = f" {encoder.variant!r}" if isinstance(encoder, Encoder) else ""
+        headline = f"{report.source} holds weights for another backbone than the encoder{name}."
+        lines = [f"{headline} {mapping.objection}".rstrip(), *details[:8]]
+        raise OtherBackboneError("\n".join(lines), mapping.file)
     if complete and report.not_loaded:
-        raise WeightsError(
+        headline = (
             f"{report.source} is not a trained model for this config: part of the network would "
-            f"stay random. Use the config that it was trained with.\n{_unmet(report)}"
+            "stay random. Use the config that it was trained with."
         )
+        raise WeightsError("\n".join([headline, *details[:8]]))
 
 
-def _another_backbone(report: LoadReport, encoder: Any) -> WeightsError:
-    name = f" {encoder.variant!r}" if isinstance(encoder, Encoder) else ""
-    return WeightsError(
-        f"{report.source} holds weights for another backbone than the encoder{name}. "
-        f"Change model_options.backbone, or the weights.\n{_unmet(report)}"
-    )
-
-
-def _unmet(report: LoadReport) -> str:
-    """The report without its first line, as nothing was loaded after all."""
-    return report.describe(limit=2).partition("\n")[2]
+def _is_spare_block(name: str, mapping: Mapping) -> bool:
+    if mapping.scheme:
+        return any(rule.source == name for rule in mapping.rules.values())
+    return bool(_TRUNK_BLOCK.search(name)) and is_pretrained(name)

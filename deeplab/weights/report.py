@@ -2,11 +2,12 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Iterable
 
 from deeplab.errors import some_of
-
-Shape = tuple[int, ...]
+from deeplab.weights.conventions import Conventions
+from deeplab.weights.tensor_file import Shape
 
 
 @dataclasses.dataclass
@@ -19,11 +20,17 @@ class LoadReport:
     # key: (the shape in the file, the shape in the model)
     mismatched: dict[str, tuple[Shape, Shape]] = dataclasses.field(default_factory=dict)
 
+    conventions: Conventions | None = None
+
     @property
     def not_loaded(self) -> list[str]:
         return [*self.missing, *self.mismatched]
 
-    def describe(self, limit: int = 3) -> str:
+    def in_full(self) -> str:
+        """Every name, one to a line."""
+        return self.describe(limit=None) + "\n"
+
+    def describe(self, limit: int | None = 3) -> str:
         """The counts, then up to `limit` names of each kind for each module."""
         total = len(self.loaded) + len(self.not_loaded)
         lines = [f"{len(self.loaded)} of {total} variables loaded from {self.source}"]
@@ -41,11 +48,15 @@ class LoadReport:
         for title, entries in sections.items():
             if entries:
                 lines.append(f"  {len(entries)} {title}:")
-                lines += [f"    {some_of(group, limit)}" for group in _by_module(entries)]
+                groups = _by_module(entries)
+                rows = [some_of(g, limit) for g in groups] if limit else itertools.chain(*groups)
+                lines += [f"    {row}" for row in rows]
         if self.skipped:
             lines.append(
                 f"  {len(self.skipped)} skipped on purpose: {some_of(self.skipped, limit)}"
             )
+        if self.conventions:
+            lines.append(f"  They run with {self.conventions}.")
         return "\n".join(lines)
 
     def __str__(self) -> str:

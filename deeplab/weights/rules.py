@@ -1,10 +1,16 @@
 """Tables that translate another library's tensor names to our keys."""
 
+import functools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from deeplab.weights.conventions import PYTORCH_IMAGENET, Conventions
+
 OIHW_TO_HWIO = (2, 3, 1, 0)
+DEPTHWISE_TO_HWCM = (2, 3, 0, 1)
 
 _SLOT = re.compile(r"\{(\w+)([+-]\d+)?\}")
 
@@ -14,23 +20,69 @@ class Rule(NamedTuple):
 
     source: str
     target: str | None  # None skips the tensor on purpose; the report still lists it.
-    axes: tuple[int, ...] | None = None
+    axes: tuple[int | None, ...] = ()  # The transposition; None inserts an axis.
 
     def apply(self, name: str) -> "Rule | None":
         """This rule with its numbers filled in, if it matches the whole of `name`."""
-        pattern = re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>\\d+)", re.escape(self.source))
-        if not (match := re.fullmatch(pattern, name)):
+        if not (match := _pattern(self.source).fullmatch(name)):
             return None
         target = self.target and _SLOT.sub(
             lambda slot: str(int(match[slot[1]]) + int(slot[2] or 0)), self.target
         )
         return Rule(name, target, self.axes)
 
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        """A tensor of another rank is left as it is, to be reported by its shape."""
+        order = [axis for axis in self.axes if axis is not None]
+        if len(order) != values.ndim:
+            return values
+        new_axes = [place for place, axis in enumerate(self.axes) if axis is None]
+        return np.expand_dims(values.transpose(order), new_axes)
 
-def pytorch_conv_norm(conv: str, norm: str, target: str) -> list[Rule]:
-    """Rules from a PyTorch convolution and its batch norm to a `ConvNorm`."""
+    def convert_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if sum(axis is not None for axis in self.axes) != len(shape):
+            return shape
+        return tuple(1 if axis is None else shape[axis] for axis in self.axes)
+
+
+class Scheme(NamedTuple):
+    """One library's names for one network."""
+
+    rules: Sequence[Rule]
+    trunk: str
+    """A pattern for the start of the backbone's names. If no rule knows such a tensor, the file
+    is of a related network, which would give other features."""
+    classifier: Sequence[tuple[str, str]] = ()
+    """After global pooling: (kind, name) of each layer. See `inference.classifier`."""
+    conventions: Conventions = PYTORCH_IMAGENET
+    architectures: str = ".*"  # A pattern for timm's name of the network, where the file has one.
+
+    def translate(self, names: Iterable[str]) -> list[Rule]:
+        """One filled-in rule for each name that the table knows."""
+        heads = [Rule(name + leaf, None) for _, name in self.classifier for leaf in _LEAVES]
+        table, known = [*self.rules, *heads], []
+        for name in names:
+            matches = [filled for rule in table if (filled := rule.apply(name))]
+            assert len(matches) <= 1, f"{name} matches several rules: {matches}"
+            known += matches
+        return known
+
+
+_LEAVES = (".weight", ".bias", "/kernel", "/bias")
+
+
+@functools.cache
+def _pattern(source: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>\\d+)", re.escape(source)))
+
+
+def pytorch_conv_norm(conv: str, norm: str, target: str, *, depthwise: bool = False) -> list[Rule]:
+    """From a PyTorch convolution and its batch norm to a `ConvNorm`."""
+    kernel = "_depthwise_conv/depthwise_kernel" if depthwise else "_conv/kernel"
     return [
-        Rule(f"{conv}.weight", f"{target}/_conv/kernel", OIHW_TO_HWIO),
+        Rule(
+            f"{conv}.weight", f"{target}/{kernel}", DEPTHWISE_TO_HWCM if depthwise else OIHW_TO_HWIO
+        ),
         Rule(f"{norm}.weight", f"{target}/_batch_norm/gamma"),
         Rule(f"{norm}.bias", f"{target}/_batch_norm/beta"),
         Rule(f"{norm}.running_mean", f"{target}/_batch_norm/moving_mean"),
@@ -39,18 +91,14 @@ def pytorch_conv_norm(conv: str, norm: str, target: str) -> list[Rule]:
     ]
 
 
-def translate(names: Iterable[str], schemes: Mapping[str, Sequence[Rule]]) -> list[Rule]:
-    """One filled-in rule for each name that the best-fitting scheme knows."""
-    names = list(names)
-    translations = (
-        [filled for name in names if (filled := _only_match(name, rules))]
-        for rules in schemes.values()
-    )
-    return max(translations, key=len, default=[])
+def pytorch_linear(source: str, target: str, axes: tuple[int, ...] = OIHW_TO_HWIO) -> list[Rule]:
+    return [
+        Rule(f"{source}.weight", f"{target}/kernel", axes),
+        Rule(f"{source}.bias", f"{target}/bias"),
+    ]
 
 
-def _only_match(name: str, rules: Sequence[Rule]) -> Rule | None:
-    matches = [filled for rule in rules if (filled := rule.apply(name))]
-    if len(matches) > 1:
-        raise AssertionError(f"{name} matches several rules: {matches}")
-    return matches[0] if matches else None
+def keras_conv_norm(conv: str, norm: str, target: str) -> list[Rule]:
+    leaves = ("gamma", "beta", "moving_mean", "moving_variance")
+    norms = (Rule(f"{norm}/{leaf}", f"{target}/_batch_norm/{leaf}") for leaf in leaves)
+    return [Rule(f"{conv}/kernel", f"{target}/_conv/kernel"), *norms]

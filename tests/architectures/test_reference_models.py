@@ -6,11 +6,14 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.optimize import linear_sum_assignment
 
 from deeplab.architectures.inputs import create_target_options
 from deeplab.data.geometry import InputFit
 from deeplab.inference.predictor import Predictor
 from deeplab.layers.dropout import Dropout
+from deeplab.losses import pq_style
+from deeplab.ops.matching import match
 from deeplab.types import MaskOutputs
 from tests.support.models import assert_optimizer_groups
 from tests.support.recipe import ModelCase, recipe_value
@@ -51,6 +54,38 @@ TRAIN_STEP_CASES = {
         for option in ("k", "temperature")
     ],
 }
+
+
+# The slots that DeepLab2 gave to each image's segments in those passes. They are not the best
+# ones: its matcher adds 999 to the costs, and float32 then keeps only their first digit or two.
+RECORDED_SLOTS = {
+    "max_deeplab_s": [
+        [51, 34, 35, 78, 26, 7, 59, 80, 99, 18, 104],
+        [104, 82, 4, 24, 61, 78, 31, 26, 114, 3, 7],
+        [74, 69, 31, 29, 34, 20, 109, 70, 107, 90, 82],
+    ],
+    "kmax_resnet50": [
+        [49, 77, 107, 2, 24, 84, 51, 10, 21, 63, 33],
+        [33, 10, 6, 1, 107, 18, 36, 16, 9, 2, 114],
+        [4, 77, 50, 21, 107, 65, 19, 53, 12, 57, 9],
+    ],
+}
+
+
+def recorded_matcher(slots):
+    """Gives `slots`, after checking that ours are optimal, and those only up to that rounding."""
+
+    def matcher(cost, present):
+        ours, theirs = match(cost, present).numpy(), np.full(present.shape, -1, np.int32)
+        for n, rows in enumerate(present.numpy()):
+            table, theirs[n, rows] = cost[n].numpy()[rows], slots[n]
+            best = table[linear_sum_assignment(table)].sum()
+            totals = [table[range(len(table)), found[n, rows]].sum() for found in (ours, theirs)]
+            assert totals[0] == pytest.approx(best, rel=1e-6)
+            assert 0 < totals[1] - best < len(table) * np.spacing(np.float32(999))
+        return tf.constant(theirs)
+
+    return matcher
 
 
 @pytest.fixture(autouse=True)
@@ -148,7 +183,10 @@ def test_model_garden_layout_fills_the_encoder_alone(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", TRAIN_STEP_CASES)
-def test_training_pass_gives_the_recorded_losses_gradients_and_statistics(name, tmp_path):
+def test_training_pass_gives_the_recorded_losses_gradients_and_statistics(
+    name, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(pq_style, "match", recorded_matcher(RECORDED_SLOTS.get(name)))
     case = ModelCase(name)
     architecture = load(case, tmp_path, *TRAIN_STEP_CASES[name])
     recorded = case.arrays("train_step")

@@ -15,7 +15,11 @@ NARROW = {
     "transformer_width_multiplier": 0.03,
 }
 # These differ from a smaller sibling only by a row of numbers.
-LARGE = ("resnet101", "convnext_small", "convnext_base", "convnext_large", "convnext_xlarge")
+LARGE = (
+    "resnet101",
+    *(f"efficientnet_b{n}" for n in range(1, 8)),
+    *(f"convnext_{size}" for size in ("small", "base", "large", "xlarge")),
+)
 
 
 def narrow(name):

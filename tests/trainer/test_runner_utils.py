@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from deeplab.errors import ConfigError
 from deeplab.weights.checkpoint import checkpoint_of
-from deeplab.weights.encoder import PYTORCH_IMAGENET
+from deeplab.weights.conventions import PYTORCH_IMAGENET
 from tests.support.cli import tiny_config
 from tests.support.models import changed_keys, tiny_architecture, values_of
 from tests.support.reference import make_info

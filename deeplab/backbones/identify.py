@@ -1,0 +1,29 @@
+"""Finds the backbone that a weights file was made for."""
+
+from deeplab.backbones.base import BackboneSettings
+from deeplab.backbones.catalog import BACKBONES
+from deeplab.backbones.convnext import Linear
+from deeplab.layers.conv import Conv
+from deeplab.weights.encoder import is_pretrained
+from deeplab.weights.mapping import Renames, map_tensors
+from deeplab.weights.tensor_file import TensorFile
+
+
+def identify_backbone(file: TensorFile, renames: Renames = ()) -> str | None:
+    """The largest backbone, at its default settings, all of whose kernels the file has.
+
+    Layers know their widths before they have variables, so no network needs to be built.
+    """
+    fits = {}
+    for name, family in BACKBONES.items():
+        backbone = family.build(name, BackboneSettings())
+        widths = {
+            f"encoder/{key}/kernel": part.channels
+            for key, part in backbone.walk()
+            if isinstance(part, Conv | Linear) and part.channels and is_pretrained(key)
+        }
+        mapping = map_tensors(file, backbone, widths, renames)
+        shapes = mapping.shapes
+        if not mapping.objection and all(shapes.get(k, ())[-1:] == (n,) for k, n in widths.items()):
+            fits[name] = len(widths)
+    return max(fits, key=fits.__getitem__, default=None)

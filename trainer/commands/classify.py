@@ -1,0 +1,21 @@
+"""deeplab classify"""
+
+from absl import flags
+
+OPERANDS = "IMAGE..."  # Files, addresses, or a folder of class folders.
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "weights",
+        None,
+        "An ImageNet model, such as hf://timm/resnet18.a1_in1k.",
+        values,
+        required=True,
+    )
+
+
+def run(values: flags.FlagValues, *images: str) -> None:
+    from trainer.classify import classify
+
+    classify(values.weights, images)
