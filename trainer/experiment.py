@@ -92,8 +92,8 @@ def _require_same_table(train: DatasetInfo, evaluation: DatasetInfo) -> None:
         differences.append("ignore_label or panoptic_label_divisor")
     if differences:
         raise ConfigError(
-            f"{EVAL_SPLIT}: its classes are not those of {TRAIN_SPLIT} ({some_of(differences, 2)}). "
-            "Leave them out to use the same."
+            f"{EVAL_SPLIT}: its classes are not those of {TRAIN_SPLIT} "
+            f"({some_of(differences, 2)}). Leave them out to use the same."
         )
 
 

@@ -250,9 +250,8 @@ class Job:
         metric = "pq" if self.architecture.is_panoptic else "miou"
         if keep_best and self._folder.save_if_best(self._checkpoint(), self.step, scores, metric):
             shown.append("the best so far")
-        self._terminal.say(
-            f"Step {self.step}, {scores['images']} images: {', '.join(shown) or 'no labels to score'}"
-        )
+        verdict = ", ".join(shown) or "no labels to score"
+        self._terminal.say(f"Step {self.step}, {scores['images']} images: {verdict}")
 
 
 def _next_multiple(step: int, interval: int) -> int:

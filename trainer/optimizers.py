@@ -77,7 +77,8 @@ class Group:
 def split_variables(network: Network, solver: SolverOptions) -> tuple[Group, Group]:
     """The head's group and the backbone's."""
     encoder_paths = {variable.path for variable in network.encoder.weights}
-    head, backbone = {}, {}
+    head: dict[str, keras.Variable] = {}
+    backbone: dict[str, keras.Variable] = {}
     for key, variable in network.variables_by_key().items():
         if variable.trainable:
             pretrained = check_if_variable_in_backbone(

@@ -35,7 +35,7 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
     check.check_evaluator(review["evaluator_options"])
     for split in (check.TRAIN_SPLIT, check.EVAL_SPLIT):
         check.check_class_table(review[split])
-        if split in splits and config.HasField(split):  # type: ignore[arg-type]
+        if split in splits and config.HasField(split):
             check.check_split(review[split], training=split == check.TRAIN_SPLIT)
         elif split in splits:
             review.refuse(split, "is missing. Add it, or choose a --mode that does not need it.")

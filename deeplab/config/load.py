@@ -5,9 +5,10 @@ import posixpath
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from google.protobuf import text_encoding, text_format
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from deeplab.config import fields
@@ -81,13 +82,13 @@ def _read_text(path: str) -> str:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _field(message: Descriptor, name: str) -> FieldDescriptor:
+def _field(message: Any, name: str) -> FieldDescriptor:
     if name not in message.fields_by_name:
         raise ConfigError(_no_such_field(message, name))
     return message.fields_by_name[name]
 
 
-def _no_such_field(message: Descriptor, name: str) -> str:
+def _no_such_field(message: Any, name: str) -> str:
     return f"{message.name} has no field {name!r}. {suggest(name, list(message.fields_by_name))}"
 
 
@@ -112,7 +113,7 @@ def _quoted(value: str, is_list: bool) -> str:
 
 def quote(text: str) -> str:
     """`text` as a string literal of the text format."""
-    return f'"{text_encoding.CEscape(text, as_utf8=True)}"'
+    return f'"{text_encoding.CEscape(text, as_utf8=True)}"'  # type: ignore[arg-type]
 
 
 def _explain(error: text_format.ParseError) -> str:

@@ -26,7 +26,7 @@ class Prediction:
             label, divisor = self.maps.semantic, 1
         else:
             # The dataset's own divisor may be too small for what a young model finds.
-            divisor = int(np.max(self.maps.instance)) + 1
+            divisor = int(np.asarray(self.maps.instance).max()) + 1
             label = np.asarray(self.maps.category) * divisor + self.maps.instance
         found = Segmentation.from_label(
             label, dataclasses.replace(self.info, label_divisor=divisor)
@@ -35,12 +35,12 @@ class Prediction:
 
     @functools.cached_property
     def scores(self) -> np.ndarray:
-        """Per segment: the mean class probability, times the mean instance confidence of a thing."""
+        """Per segment: its mean class probability, times a thing's mean instance confidence."""
         count = len(self.segmentation.ids)
         rows = self.segmentation.paint(np.arange(count), void=count).ravel()
         area = np.bincount(rows, minlength=count)[:count]
         class_score, instance_score = (
-            np.bincount(rows, np.ravel(values), minlength=count)[:count] / area
+            np.bincount(rows, np.asarray(values).ravel(), minlength=count)[:count] / area
             for values in (self.maps.class_score, self.maps.instance_score)
         )
         return class_score * np.where(

@@ -42,7 +42,7 @@ class Pixelwise:
 
 @dataclasses.dataclass(frozen=True)
 class Maskwise:
-    """Whole masks are laid down in order of confidence, if enough is still free (arXiv:2206.08948)."""
+    """Lays whole masks down by confidence, where enough is still free (arXiv:2206.08948)."""
 
     pixel_threshold: float = 0.4
     thing_threshold: float = 0.7

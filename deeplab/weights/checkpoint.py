@@ -8,7 +8,7 @@ whose leaves are the model's variables.
 import collections
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import numpy as np
@@ -20,7 +20,7 @@ from deeplab.layers.base import Layer
 from deeplab.weights.encoder import Encoder
 from deeplab.weights.tensor_file import TensorFile
 
-Variable = keras.Variable | tf.Variable
+Variable: TypeAlias = keras.Variable | tf.Variable
 
 CONVENTIONS = "conventions"
 _GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -72,7 +72,7 @@ class CheckpointFile(TensorFile):
     def __init__(self, prefix: str) -> None:
         self.path = prefix
         try:
-            self._reader = tf.train.load_checkpoint(prefix)
+            self._reader = tf.compat.v1.train.NewCheckpointReader(prefix)
             shapes = self._reader.get_variable_to_shape_map()
         except (tf.errors.OpError, ValueError, RuntimeError) as error:
             raise self._damaged(error) from None

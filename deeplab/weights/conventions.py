@@ -20,7 +20,8 @@ class Conventions:
     def __str__(self) -> str:
         mean, std = (", ".join(f"{v:.4g}" for v in values) for values in (self.mean, self.std))
         epsilon = f"{self.batchnorm_epsilon:.3g}" if self.batchnorm_epsilon else "as in the config"
-        return f"input mean ({mean}), std ({std}), {self.padding} padding, batch-norm epsilon {epsilon}"
+        inputs = f"input mean ({mean}), std ({std})"
+        return f"{inputs}, {self.padding} padding, batch-norm epsilon {epsilon}"
 
 
 PYTORCH_IMAGENET = Conventions(

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import tensorflow as tf
 
@@ -52,7 +52,9 @@ class Encoder(Layer):
 
 def parse_description(text: str | bytes) -> tuple[str, Conventions]:
     """The family and conventions from `Encoder.describe`."""
-    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+    fields: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()
+    }
     return str(fields.pop("family")), Conventions(**fields)
 
 

@@ -53,7 +53,7 @@ class LoadReport:
                 lines += [f"    {row}" for row in rows]
         if self.skipped:
             lines.append(
-                f"  {len(self.skipped)} skipped on purpose: {some_of(self.skipped, limit)}"
+                f"  {len(self.skipped)} skipped on purpose: {some_of(self.skipped, limit or len(self.skipped))}"
             )
         if self.conventions:
             lines.append(f"  They run with {self.conventions}.")

@@ -45,7 +45,7 @@ def test_any_backbone_serves_either_head(name, method):
         f"model_options.backbone={{name: '{name}' {options}}}", method=method
     )
     images = tf.random.stateless_uniform([1, 40, 50, 3], [0, 0], maxval=255)
-    outputs = [values for values in tf.nest.flatten(architecture.forward(images))]
+    outputs = tf.nest.flatten(architecture.forward(images))
     assert all(np.isfinite(values).all() and np.ptp(values) > 0 for values in outputs)
 
 

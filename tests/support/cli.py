@@ -53,7 +53,7 @@ trainer_options {{
   loss_options {{ semantic_loss {{ name: "softmax_cross_entropy" }} {losses} }}
   solver_options {{ training_number_of_steps: 4 base_learning_rate: 0.01 }}
 }}
-train_dataset_options {{ generated_scenes {{ count: 10 size: 40 }} batch_size: 2 crop_size: [33, 33] }}
+train_dataset_options {{ generated_scenes{{count: 10 size: 40}} batch_size: 2 crop_size: [33, 33] }}
 eval_dataset_options {{
   generated_scenes {{ count: 3 size: 40 seed: 1 }} batch_size: 1 crop_size: [49, 49]
 }}

@@ -146,7 +146,8 @@ def test_a_split_without_labels_is_predicted_at_each_images_own_size(deeplab):
         *reading("eval", "test"),
         "train_dataset_options.dataset=cityscapes_panoptic",
         "eval_dataset_options.decode_groundtruth_label=false",
-        "evaluator_options={save_raw_predictions: true add_flipped_images: true eval_scales: [0.5, 1]}",
+        "evaluator_options={save_raw_predictions: true add_flipped_images: true}",
+        "evaluator_options.eval_scales=[0.5, 1]",
     )
     deeplab("train", *flags).succeeded()
     assert Image.open("runs/tiny/vis/raw_panoptic/photo_0.png").size == (90, 70)

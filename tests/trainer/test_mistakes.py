@@ -101,5 +101,5 @@ def test_a_batch_that_does_not_divide_gets_suggestions():
 def test_a_tpu_that_cannot_be_reached_is_named(monkeypatch):
     resolver = mock.Mock(side_effect=ValueError("No such TPU."))
     monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", resolver)
-    with pytest.raises(ConfigError, match="--master=mine: no TPU could be reached. No such TPU"):
+    with pytest.raises(ConfigError, match=r"--master=mine: no TPU could be reached\. No such TPU"):
         choose_devices(master="mine")

@@ -123,8 +123,10 @@ def test_float16_overflow_halves_the_loss_scale_and_is_no_fault():
 
 @pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab"])
 def test_recomputation_changes_no_weight_and_no_statistic(method):
+    # With few values under each batch norm, the order of summation alone would show.
+    roomy = ["train_dataset_options.batch_size=4", "train_dataset_options.crop_size=[65, 65]"]
     plain, thrifty = (
-        Setup(SGD, f"trainer_options.recompute_gradients={flag}", method=method)
+        Setup(SGD, *roomy, f"trainer_options.recompute_gradients={flag}", method=method)
         for flag in ("false", "true")
     )
     convolutions = []

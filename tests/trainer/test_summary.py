@@ -14,7 +14,8 @@ def test_summary_gives_the_recorded_sizes_without_data(deeplab, name):
         rows = [
             row for row in case.variables if row["trainable"] and row["in_backbone"] == in_backbone
         ]
-        return f"{sum(math.prod(row['shape']) for row in rows):,} parameters in {len(rows):>4} variables"
+        parameters = sum(math.prod(row["shape"]) for row in rows)
+        return f"{parameters:,} parameters in {len(rows):>4} variables"
 
     head, backbone = printed.splitlines()[-2:]
     assert size(False) in head

@@ -188,7 +188,7 @@ def test_classify_names_real_photos_and_scores_a_folder(deeplab):
     assert printed[-6] == str(zebra)
     assert printed[-5].endswith("zebra")
 
-    for folder in ("zebra", "n02391449", "340", "goldfish"):
+    for folder in ("zebra", "n02391049", "340", "goldfish"):
         Path("set", folder).mkdir(parents=True)
         Image.open(zebra).save(f"set/{folder}/a.PNG")
     scored = deeplab("classify", f"--weights=hf://{RESNET18}", "set").succeeded()

@@ -212,5 +212,5 @@ def test_links_and_oversized_archives_are_refused(monkeypatch):
 def test_a_folder_of_several_models_is_ambiguous():
     for name in ("a", "b"):
         shutil.copytree("model", f"both/{name}")
-    with pytest.raises(WeightsError, match="holds a, b. Name the one"):
+    with pytest.raises(WeightsError, match=r"holds a, b\. Name the one"):
         open_weights("both")
