@@ -12,8 +12,11 @@ from deeplab.errors import UserError, suggest
 # Each is a module in trainer/commands/ with `define(flags)` and `run(flags, *operands)`.
 COMMANDS = {
     "init": "Write a config that is fitted to your dataset.",
+    "check": "Read all of a config's data, and list what is wrong with it.",
     "train": "Train and evaluate the model of a config.",
     "summary": "Show a config's model, sizes and optimizer groups.",
+    "convert": "Write a dataset as TFRecords or as COCO panoptic.",
+    "download": "Fetch COCO panoptic, or a published checkpoint.",
     "classify": "Run imported ImageNet weights on photos, to see that they are right.",
     "score": "Compute the panoptic quality of a COCO panoptic file.",
 }

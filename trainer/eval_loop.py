@@ -51,7 +51,7 @@ class Evaluator(orbit.StandardEvaluator):
             self._split, False, not architecture.is_panoptic, source=source
         )
         super().__init__(dataset, orbit.StandardEvaluatorOptions(use_tf_function=False))
-        self.advance: Advance = lambda done, status: None
+        self.advance: Advance = lambda done, status="": None
         # Of the last evaluation. Scores are fractions, and None where undefined.
         self.scores: dict[str, float | None] = {}
         self.pictures: list[dict[str, np.ndarray]] = []

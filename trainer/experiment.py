@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-import itertools
+from collections.abc import Mapping
 from typing import Self
 
 from deeplab.architectures.validate import check_config, match_class_count
@@ -59,6 +59,8 @@ class Experiment:
         info, *others = (source.info for source in sources.values())
         for other in others:
             _require_same_table(info, other)
+        notes += dict.fromkeys(note for source in sources.values() for note in source.notes)
+        notes += _overlap_notes(sources)
         match_class_count(config, info)
         if earlier:
             _require_same_model(config, info, earlier, folder)
@@ -75,26 +77,19 @@ def _open_split(config: ExperimentOptions, split: str, known: DatasetInfo | None
     return source
 
 
-def _class_differences(first: DatasetInfo, second: DatasetInfo) -> list[str]:
-    def meaning(info: DatasetInfo) -> list[str]:
-        return [f"{c.name!r} ({'thing' if c.is_thing else 'stuff'})" for c in info.categories]
-
-    pairs = enumerate(itertools.zip_longest(meaning(first), meaning(second), fillvalue="absent"))
-    return [f"class {n}: {a} there, {b} here" for n, (a, b) in pairs if a != b]
-
-
 def _require_same_table(train: DatasetInfo, evaluation: DatasetInfo) -> None:
-    differences = _class_differences(train, evaluation)
-    if (train.ignore_label, train.label_divisor) != (
-        evaluation.ignore_label,
-        evaluation.label_divisor,
-    ):
-        differences.append("ignore_label or panoptic_label_divisor")
-    if differences:
+    if differences := train.differences(evaluation):
         raise ConfigError(
             f"{EVAL_SPLIT}: its classes are not those of {TRAIN_SPLIT} "
             f"({some_of(differences, 2)}). Leave them out to use the same."
         )
+
+
+def _overlap_notes(sources: Mapping[str, Source]) -> list[str]:
+    places = [set(map(source.place, range(len(source)))) for source in sources.values()]
+    if len(places) < 2 or not (both := sorted(set.intersection(*places))):
+        return []
+    return [f"{some_of(both, 2)}: in both splits, so the scores will flatter the model."]
 
 
 def _require_same_model(
@@ -106,7 +101,7 @@ def _require_same_model(
         if not any(mark in path for mark in _FREE_FIELDS)
     ]
     if trained := stated_classes(earlier.train_dataset_options):
-        changes += _class_differences(trained, info)
+        changes += trained.class_differences(info)
     if changes:
         raise ConfigError(
             f"{folder.path} holds a run of another model. Choose another experiment_name or "

@@ -10,7 +10,7 @@ from deeplab.architectures.base import Architecture
 from deeplab.architectures.catalog import architecture_of
 from deeplab.architectures.validate import check_config, match_class_count, stated_class_count
 from deeplab.config.splits import stated_classes
-from deeplab.datasets.info import Category, DatasetInfo, default_ignore_label
+from deeplab.datasets.info import Category, DatasetInfo
 from deeplab.errors import ConfigError
 from deeplab.protos.config_pb2 import ExperimentOptions
 from trainer.optimizers import Group, split_variables
@@ -83,4 +83,4 @@ def _classes_without_data(config: ExperimentOptions) -> DatasetInfo:
             f"model_options.{field}: is missing, and a summary reads no data to find it."
         )
     categories = tuple(Category(number, f"class {number}", False) for number in range(count))
-    return DatasetInfo(categories, default_ignore_label(count))
+    return DatasetInfo.of(categories)

@@ -4,15 +4,18 @@ import contextlib
 import datetime
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Protocol
 
 import rich.progress
 from rich.console import Console, RenderableType
 
 _SECONDS_BETWEEN_LINES = 10.0
 
-Advance = Callable[[int, str], None]
-"""Takes the count reached, and a few words on how it is going."""
+
+class Advance(Protocol):
+    def __call__(self, done: int, status: str = "") -> None:
+        """Takes the count reached, and a few words on how it is going."""
 
 
 class Terminal:
@@ -50,12 +53,12 @@ class Terminal:
             refresh_per_second=4,
         ) as bar:
             task = bar.add_task("", total=total)
-            yield lambda done, status: bar.update(
+            yield lambda done, status="": bar.update(
                 task, completed=done, description=f"{status}  {clock.left(done)}"
             )
 
     def _lines(self, title: str, total: int, clock: "_Countdown", last: float | None) -> Advance:
-        def advance(done: int, status: str) -> None:
+        def advance(done: int, status: str = "") -> None:
             nonlocal last
             left = clock.left(done)
             if last is None or time.monotonic() - last >= _SECONDS_BETWEEN_LINES:

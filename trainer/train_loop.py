@@ -34,7 +34,7 @@ class Trainer(orbit.StandardTrainer):
     ) -> None:
         options = orbit.StandardTrainerOptions(use_tf_function=False, use_tf_while_loop=False)
         super().__init__(dataset, options)
-        self.advance: Advance = lambda done, status: None
+        self.advance: Advance = lambda done, status="": None
         self._step, self._strategy, self._global_step = step, devices.strategy, global_step
         self._compiled = tf.function(step.__call__, jit_compile=devices.xla, autograph=False)
         self._batch_size, self._max_nonfinite_steps, self._say = (

@@ -7,6 +7,7 @@ from deeplab.config import fields
 from deeplab.config.load import PLACEHOLDER
 from deeplab.config.review import Review
 from deeplab.datasets.builtin import BUILTIN_DATASETS, MULTI_CAMERA_DATASETS
+from deeplab.datasets.formats.masks import MASK_KINDS
 from deeplab.errors import suggest
 
 TRAIN_SPLIT, EVAL_SPLIT = "train_dataset_options", "eval_dataset_options"
@@ -140,7 +141,7 @@ def check_class_table(split: Review) -> None:
         split.refuse(
             "dataset",
             f"{name!r} is not a built-in dataset. {suggest(name, BUILTIN_DATASETS)} For your own "
-            "data, list its `categories`, or leave `dataset` out and name a COCO panoptic file.",
+            "data, list its `categories`, or leave `dataset` out and name an annotation file.",
         )
     for category in split.each("categories"):
         category.present("name")
@@ -150,9 +151,11 @@ def _check_source(split: Review) -> None:
     options = split.options
     if options.HasField("generated_scenes"):
         split.unused("with generated_scenes", "dataset", "file_pattern", "image_dir", "label_dir")
-        split.unused("with generated_scenes", "ignore_label", "panoptic_label_divisor")
+        split.unused("with generated_scenes", "mask_kind", "ignore_label", "panoptic_label_divisor")
     else:
         split.present("file_pattern")
+        if options.mask_kind:
+            split.choice("mask_kind", MASK_KINDS)
 
 
 def _check_sizes(split: Review) -> None:

@@ -1,16 +1,23 @@
 """From `DatasetOptions` to a class table and a source of examples."""
 
 import dataclasses
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Collection, Sequence
 
+from deeplab.datasets import class_file
+from deeplab.datasets.annotated import AnnotatedSource
 from deeplab.datasets.builtin import BUILTIN_DATASETS, builtin_dataset
-from deeplab.datasets.coco_panoptic import CocoPanopticSource, PanopticFile
-from deeplab.datasets.files import match_files
-from deeplab.datasets.info import Category, DatasetInfo, default_ignore_label
+from deeplab.datasets.class_map import ClassMap
+from deeplab.datasets.files import gfile, match_files
+from deeplab.datasets.folders import list_folder
+from deeplab.datasets.formats.base import Annotations
+from deeplab.datasets.formats.detect import open_annotations
+from deeplab.datasets.info import Category, DatasetInfo
+from deeplab.datasets.layout import RECORDS, find_annotations
 from deeplab.datasets.records import RecordSource
 from deeplab.datasets.scenes import SCENE_CLASSES, SceneSource
-from deeplab.datasets.source import HoldoutSource, Source
-from deeplab.errors import ConfigError, DataError
+from deeplab.datasets.source import Source, hold_out
+from deeplab.errors import ConfigError, DataError, some_of
 from deeplab.protos.dataset_pb2 import DatasetOptions
 
 
@@ -24,7 +31,7 @@ def stated_classes(options: DatasetOptions) -> DatasetInfo | None:
         Category(row.id if row.HasField("id") else number, row.name, row.is_thing)
         for number, row in enumerate(options.categories)
     ]
-    return _own_classes(categories, options) if categories else None
+    return _encoded_as_stated(DatasetInfo.of(categories), options) if categories else None
 
 
 def record_classes(options: DatasetOptions, info: DatasetInfo) -> None:
@@ -40,56 +47,101 @@ def record_classes(options: DatasetOptions, info: DatasetInfo) -> None:
 
 
 def open_source(
-    options: DatasetOptions, *, training: bool, known: DatasetInfo | None = None
+    options: DatasetOptions,
+    *,
+    training: bool,
+    known: DatasetInfo | None = None,
+    strict: bool = True,
 ) -> Source:
-    """Opens a split. Its classes are those that it states, else `known`, else its file's."""
-    source = _open_files(options, stated_classes(options) or known)
-    if not options.HasField("holdout"):
-        return source
-    holdout = options.holdout
-    return HoldoutSource(source, share=holdout.share, seed=holdout.seed, held_out=not training)
+    """Opens a split. Unless `strict`, faults in single examples wait until those are read."""
+    is_training_file = training or options.HasField("holdout")
+    source = open_files(options, "train" if is_training_file else "val", known=known)
+    if options.HasField("holdout"):
+        rest, held_out = hold_out(source, options.holdout.share, options.holdout.seed)
+        source = rest if training else held_out
+    if strict:
+        source.require_no_known_fault()
+    return source
 
 
-def _open_files(options: DatasetOptions, info: DatasetInfo | None) -> Source:
+def open_files(
+    options: DatasetOptions,
+    split: str,
+    *,
+    known: DatasetInfo | None = None,
+    stuff: Collection[str] = (),
+) -> Source:
+    """All examples. Their classes are those that `options` state, else `known`, else the files'."""
     if options.HasField("generated_scenes"):
         scenes = options.generated_scenes
         return SceneSource(count=scenes.count, size=scenes.size, seed=scenes.seed)
-    paths = match_files(options.file_pattern)
-    is_json = [path.lower().endswith(".json") for path in paths]
-    if paths and all(is_json):
-        return _open_json(paths, options, info)
-    if any(is_json):
-        raise ConfigError(f"{paths[is_json.index(True)]} cannot be mixed with TFRecord files.")
-    if options.image_dir or options.label_dir:
-        raise ConfigError("image_dir and label_dir have no effect on TFRecords. Remove them.")
+    stated = stated_classes(options)
+    paths = [find_annotations(path, split) for path in match_files(options.file_pattern)]
+    shards = [shard for path in paths for shard in _shards_at(path)]
+    others = [path for path in paths if not _shards_at(path)]
+    if shards:  # A glob over a folder of records matches its class table too.
+        if others := [p for p in others if posixpath.basename(p) != class_file.FILE_NAME]:
+            raise ConfigError(f"{others[0]} cannot be mixed with TFRecord files.")
+        if stuff:
+            raise ConfigError("--stuff has no effect on TFRecords. Remove it.")
+        return _open_records(shards, options, stated or known)
+
+    labelled = options.decode_groundtruth_label
+    places = {name: getattr(options, name) for name in ("image_dir", "label_dir", "mask_kind")}
+    files = [open_annotations(path, labelled=labelled, **places) for path in others]
+    info = stated or known or _encoded_as_stated(files[0].own_table(stuff), options)
+    for file in files if not stated and not stuff else []:  # A config may overrule its files.
+        _require_same_kinds(file, info)
+    return AnnotatedSource(files, info, labelled=labelled)
+
+
+def _shards_at(path: str) -> list[str]:
+    if gfile.isdir(path):
+        return [f"{path}/{name}" for name in list_folder(path) if RECORDS.search(name)]
+    return [] if path.lower().endswith(".json") else [path]
+
+
+def _open_records(
+    paths: Sequence[str], options: DatasetOptions, info: DatasetInfo | None
+) -> Source:
+    if options.image_dir or options.label_dir or options.mask_kind:
+        raise ConfigError("image_dir, label_dir and mask_kind have no effect on TFRecords.")
+    tables = {posixpath.join(posixpath.dirname(path), class_file.FILE_NAME) for path in paths}
+    for path in sorted(filter(gfile.exists, tables)):
+        own = class_file.read_class_file(path)
+        info = info or own
+        if differences := own.differences(info):
+            raise DataError(
+                f"The records were written with {path}, which is another class table "
+                f"({some_of(differences, 2)}). Use that one, or convert again with --classes."
+            )
+    source = RecordSource(paths, info or SCENE_CLASSES, labelled=options.decode_groundtruth_label)
     if info is None:
-        raise ConfigError("TFRecords hold no class table. Set `dataset`, or list the `categories`.")
-    source = RecordSource(paths, info, labelled=options.decode_groundtruth_label)
+        raise ConfigError(
+            "TFRecords hold no class table. Name a built-in one with `dataset` (--classes on the "
+            "command line), or list the `categories`."
+        )
     if not len(source):
         raise DataError(f"{', '.join(options.file_pattern)} holds no records.")
     return source
 
 
-def _open_json(paths: Sequence[str], options: DatasetOptions, info: DatasetInfo | None) -> Source:
-    files = [PanopticFile.read(path) for path in paths]
-    if not info and not files[0].categories:
-        raise DataError(f'{paths[0]} has no "categories". Add them there or in the config.')
-    return CocoPanopticSource(
-        files,
-        info or _own_classes(files[0].categories, options),
-        image_dir=options.image_dir,
-        label_dir=options.label_dir,
-        labelled=options.decode_groundtruth_label,
-    )
+def _require_same_kinds(file: Annotations, info: DatasetInfo) -> None:
+    numbers = ClassMap(file.declared, info).numbers
+    for category in file.declared if file.states_kinds else []:
+        if category.id in numbers and category.is_thing != info.is_thing[numbers[category.id]]:
+            raise DataError(
+                f"{file.path} gives {category.name!r} isthing {int(category.is_thing)}, unlike "
+                "the class table. Give every split the same categories."
+            )
 
 
-def _own_classes(categories: Sequence[Category], options: DatasetOptions) -> DatasetInfo:
-    info = DatasetInfo(
-        tuple(categories), default_ignore_label(len(categories)), options.panoptic_label_divisor
-    )
+def _encoded_as_stated(info: DatasetInfo, options: DatasetOptions) -> DatasetInfo:
     if options.HasField("ignore_label"):
-        info = dataclasses.replace(info, ignore_label=options.ignore_label)
-    if len({category.id for category in categories}) < len(categories):
+        info = dataclasses.replace(info, ignore_label=options.ignore_label, name="")
+    if options.HasField("panoptic_label_divisor"):
+        info = dataclasses.replace(info, label_divisor=options.panoptic_label_divisor, name="")
+    if len({category.id for category in info.categories}) < info.num_classes:
         raise ConfigError("categories: two entries have the same id.")
     if max(info.num_classes, info.ignore_label + 1) * info.label_divisor >= 2**31:
         raise ConfigError("panoptic_label_divisor: labels would not fit in 32 bits. Lower it.")

@@ -1,14 +1,17 @@
 """Files on any file system that TensorFlow knows, such as gs://."""
 
+import contextlib
 import json
+import os
+import posixpath
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import requests
 import tensorflow as tf
 
-from deeplab.errors import DataError
+from deeplab.errors import ConfigError, DataError
 
 gfile = tf.io.gfile
 
@@ -40,12 +43,36 @@ def read_url(url: str) -> bytes:
     return bytes(content)
 
 
-def read_json(path: str) -> Any:
-    content = read_bytes(path)
+def read_json(path: str, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(content)
-    except (ValueError, RecursionError) as error:
+        return json.loads(read_bytes(path), object_hook=object_hook)
+    except DataError:
+        raise
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise DataError(f"{path} is not valid JSON: {error}.") from None
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
+        raise DataError(f"{path} has an entry that cannot be read: {error!r}.") from None
+
+
+@contextlib.contextmanager
+def new_folder(path: str) -> Iterator[str]:
+    """A hidden draft folder to fill. It becomes `path` only if the block ends well."""
+    path = path.rstrip("/") if "://" in path else os.path.realpath(path)
+    if gfile.exists(path) and (not gfile.isdir(path) or gfile.listdir(path)):
+        raise ConfigError(f"{path} exists already. Delete it, or choose another --output.")
+    parent, name = posixpath.split(path)
+    draft = f"{parent}/.{name}.partial"
+    try:
+        if gfile.exists(draft):  # Left by a process that was killed.
+            gfile.rmtree(draft)
+        gfile.makedirs(draft)
+        yield draft
+        gfile.rename(draft, path, overwrite=True)
+    except (tf.errors.PermissionDeniedError, tf.errors.ResourceExhaustedError) as error:
+        raise ConfigError(f"{path} cannot be written: {error.message}") from None
+    finally:
+        if gfile.exists(draft):
+            gfile.rmtree(draft)
 
 
 def write_bytes(path: str, content: bytes) -> None:
@@ -63,11 +90,9 @@ def write_bytes(path: str, content: bytes) -> None:
 
 
 def match_files(patterns: Iterable[str]) -> list[str]:
-    """The files of each pattern in turn, once each. Every pattern must match something."""
+    """What each pattern matches in turn, with no repeats. Every pattern must match something."""
     paths: list[str] = []
     for pattern in patterns:
-        if gfile.isdir(pattern):
-            raise DataError(f"{pattern} is a folder. Name its files, as in {pattern}/train-*.")
         try:
             # A literal path comes first, because real names hold brackets too.
             matches = [pattern] if gfile.exists(pattern) else sorted(gfile.glob(pattern))

@@ -19,10 +19,16 @@ def open_image(path: str) -> Image.Image:
 
 def decode_image(content: bytes, path: str) -> Image.Image:
     """Goes by the content, whatever the extension says. `path` is for messages."""
+    return peek_image(content, path, load=True)
+
+
+def peek_image(content: bytes, path: str, *, load: bool = False) -> Image.Image:
+    """Reads the header, and refuses too large an image before any memory is taken for it."""
     try:
         image = Image.open(io.BytesIO(content))
         if image.width * image.height <= MAX_PIXELS:
-            image.load()
+            if load:
+                image.load()
             return image
     except Image.DecompressionBombError:
         pass
@@ -51,8 +57,11 @@ def read_photo(path: str, label_size: tuple[int, ...] | None = None) -> np.ndarr
 
 
 def read_segment_ids(path: str) -> np.ndarray:
+    return segment_ids(open_image(path))
+
+
+def segment_ids(image: Image.Image) -> np.ndarray:
     """int32 [H, W] from a COCO panoptic PNG, in which an id is R + 256 G + 65536 B."""
-    image = open_image(path)
     if image.mode in ("L", "I", "I;16"):
         return np.asarray(image).astype(np.int32)
     rgba = np.asarray(image.convert("RGBA"))
@@ -60,6 +69,24 @@ def read_segment_ids(path: str) -> np.ndarray:
 
 
 def write_png(path: str, pixels: np.ndarray) -> None:
+    write_bytes(path, encode_png(pixels))
+
+
+def encode_png(pixels: np.ndarray) -> bytes:
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "PNG", compress_level=3)
-    write_bytes(path, content.getvalue())
+    return content.getvalue()
+
+
+def encode_segment_ids(ids: np.ndarray) -> bytes:
+    return encode_png(np.ascontiguousarray(ids, "<i4")[..., None].view(np.uint8)[..., :3])
+
+
+def plain_photo(content: bytes, pixels: np.ndarray) -> tuple[bytes, str]:
+    """A file that any reader decodes to `pixels`, and "jpeg" or "png". `content` if it will do."""
+    if content:
+        image = Image.open(io.BytesIO(content))
+        is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        if is_upright and image.format in ("JPEG", "PNG") and image.mode in ("RGB", "L"):
+            return content, image.format.lower()
+    return encode_png(pixels), "png"

@@ -2,9 +2,16 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
+
+from deeplab.errors import DataError
+
+BACKGROUND = "background"
+"""A stuff class of this name takes the pixels that no polygon or brush mask covers."""
 
 
 class Category(NamedTuple):
@@ -27,6 +34,12 @@ class DatasetInfo:
     ignore_label: int = 255
     label_divisor: int = 1000
     name: str = ""  # Set for built-in tables.
+
+    @classmethod
+    def of(cls, categories: Sequence[Category], most_instances: int = 0) -> Self:
+        """With an ignore label past the table, and a divisor that has room for the instances."""
+        divisor = max(1000, 10 ** len(str(most_instances)))
+        return cls(tuple(categories), max(255, len(categories)), divisor)
 
     @property
     def num_classes(self) -> int:
@@ -59,6 +72,29 @@ class DatasetInfo:
         void = next(n for n in (0, self.ignore_label, max(ids) + 1) if n not in ids)
         return np.array(ids + [void] * (len(self.is_thing) - len(ids)))
 
+    def require_room(self, instance_classes: np.ndarray) -> None:
+        """Refuses an image whose instances, given by their classes, a label cannot number."""
+        counts = np.bincount(instance_classes, minlength=1)
+        if counts.max() >= self.label_divisor:
+            raise DataError(
+                f"it has {counts.max()} instances of {self.categories[counts.argmax()].name!r}. "
+                f"Set panoptic_label_divisor, now {self.label_divisor}, above that."
+            )
 
-def default_ignore_label(num_classes: int) -> int:
-    return max(255, num_classes)
+    def class_differences(self, other: "DatasetInfo") -> list[str]:
+        """Where a class means one thing in this table ("there") and another in `other`."""
+        meanings = (
+            [f"{c.name!r} ({'thing' if c.is_thing else 'stuff'})" for c in info.categories]
+            for info in (self, other)
+        )
+        pairs = enumerate(itertools.zip_longest(*meanings, fillvalue="absent"))
+        return [f"class {n}: {a} there, {b} here" for n, (a, b) in pairs if a != b]
+
+    def differences(self, other: "DatasetInfo") -> list[str]:
+        """Also where labels are encoded differently."""
+        settings = {
+            "ignore_label": (self.ignore_label, other.ignore_label),
+            "panoptic_label_divisor": (self.label_divisor, other.label_divisor),
+        }
+        changes = [f"{name}: {a} there, {b} here" for name, (a, b) in settings.items() if a != b]
+        return self.class_differences(other) + changes

@@ -1,81 +1,119 @@
-"""Finds the folders that an annotation file refers to, where exporters put them."""
+"""Where exporters and public datasets put their annotations and photos."""
 
-import collections
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 
-import tensorflow as tf
-
 from deeplab.datasets.files import gfile
+from deeplab.datasets.folders import Finder, images_in, list_folder, parent_of, subfolders
 from deeplab.errors import DataError, some_of
+
+# What the names of folders say of their content.
+PHOTOS = re.compile(r"image|img|photo|rgb|frame|pic|jpe?g|^data$", re.IGNORECASE)
+INSTANCES = re.compile(r"inst|object", re.IGNORECASE)
+CLASSES = re.compile(r"class|semantic", re.IGNORECASE)
+LABELS = re.compile(
+    r"mask|label|ann|seg|panoptic|class|semantic|inst|object|truth|gtfine|(^|_)gt$", re.IGNORECASE
+)
+_PREVIEWS = re.compile(r"visuali[sz]|preview|overlay", re.IGNORECASE)
+_NOT_ANNOTATIONS = re.compile(r"captions|keypoints|^(notes|classes)\.|categories|_info", re.I)
+_SPLITS = {"train": "train|training", "val": "val|valid|validation"}
+RECORDS = re.compile(r"\.tfrecords?$|-\d{5}-of-\d{5}$", re.IGNORECASE)
 
 
 def find_annotations(path: str, split: str) -> str:
-    """`path` itself, or if it is a dataset's folder, the panoptic file of its `split`."""
+    """In a dataset's folder, the JSON file or the folder of labels or records of a `split`."""
     if not gfile.isdir(path):
         return path
-    folders = (path.rstrip("/"), posixpath.join(path, "annotations"))
-    found = [
-        f"{f}/{name}" for f in folders for name in list_folder(f) if name.lower().endswith(".json")
-    ]
-    for word in ("panoptic", split):
-        found = [file for file in found if word in posixpath.basename(file).lower()] or found
-    if len(found) != 1:
-        holds = f"several annotation files ({some_of(found, 3)})" if found else "no .json file"
-        raise DataError(f"{path} holds {holds}. Name the COCO panoptic file itself.")
-    return found[0]
+    path = path.rstrip("/") or "/"
+    if any(RECORDS.search(name) for name in list_folder(path)):
+        return path
+    if files := _json_files(path, split):
+        if len(files) > 1:
+            raise DataError(f"{path} holds several JSON files ({some_of(files, 3)}). Name one.")
+        return files[0]
+    children = subfolders(path)
+    labels = [name for name in children if _holds_labels(path, name)]
+    labels = _prefer_split(labels, split)
+    labels = [name for name in labels if not INSTANCES.search(name)] or labels
+    if len(labels) > 1:
+        raise DataError(f"{path} holds several label folders ({some_of(labels)}). Name one.")
+    of_split = [name for name in children if _is_of_split(name, split)]
+    wrapped = children if len(list_folder(path)) == 1 and _wraps(path, children) else []
+    if choices := labels or of_split or wrapped:
+        return find_annotations(f"{path}/{choices[0]}", split)
+    return path
 
 
 def find_folder(
     annotation_file: str, names: Sequence[str], *, what: str, option: str, but_not: str = ""
 ) -> str:
     """The first usual place that holds any of the first few `names`."""
-    tried = []
-    for folder in _usual_folders(annotation_file):
-        if folder != but_not and gfile.isdir(folder):
-            if any(gfile.exists(posixpath.join(folder, name)) for name in names[:8]):
+    folders = [f for f in _usual_folders(annotation_file) if f != but_not and gfile.isdir(f)]
+    finder = Finder()
+    for find in (finder.exactly, finder.loosely):
+        for folder in folders:
+            if any(find(folder, name) for name in names[:8]):
                 return folder
-            tried.append(folder)
     raise DataError(
         f"The {what} of {annotation_file}, such as {some_of(names[:1])}, are not in "
-        f"{some_of(tried, 4)}. Say where they are with {option}."
+        f"{some_of(dict.fromkeys(folders), 4)}. Say where they are with {option}."
     )
 
 
-def require_files(folder: str, names: Sequence[str], annotation_file: str) -> None:
-    """Lists each folder once, which is far quicker than asking after every file."""
-    wanted = collections.defaultdict(list)
-    for name in names:
-        parent, base = posixpath.split(posixpath.join(folder, name))
-        wanted[parent].append(base)
-    missing = []
-    for parent, bases in wanted.items():
-        present = set(list_folder(parent))
-        paths = (posixpath.join(parent, base) for base in bases if base not in present)
-        missing += [path for path in paths if not gfile.exists(path)]  # Case may not matter.
-    if missing:
-        raise DataError(
-            f"{annotation_file} names files that do not exist: {some_of(missing, 3)}. "
-            "Restore them, or remove their entries."
-        )
+def twins_of(folder: str, kind: re.Pattern[str]) -> Iterator[str]:
+    """Folders at the same place in a sibling tree: images/train for masks/train."""
+    below = ""
+    for _ in range(3):
+        parent, own = parent_of(folder), posixpath.basename(folder)
+        siblings = [n for n in subfolders(parent) if n != own and not _PREVIEWS.search(n)]
+        for name in filter(kind.search, siblings):
+            in_other_split = any(_is_of_split(own, s) != _is_of_split(name, s) for s in _SPLITS)
+            if not in_other_split and gfile.isdir(twin := f"{parent}/{name}{below}"):
+                yield twin
+        folder, below = parent, f"/{own}{below}"
 
 
-def list_folder(folder: str) -> list[str]:
-    try:
-        return sorted(name.rstrip("/") for name in gfile.listdir(folder))
-    except tf.errors.OpError:
-        return []
+def _json_files(folder: str, split: str) -> list[str]:
+    files = [
+        f"{home}/{name}"
+        for home in (folder, f"{folder}/annotations")
+        for name in list_folder(home)
+        if name.lower().endswith(".json") and not _NOT_ANNOTATIONS.search(name)
+    ]
+    files = _prefer_split(files, split)
+    for word in ("panoptic", "instances"):
+        files = [file for file in files if word in posixpath.basename(file).lower()] or files
+    return [file for file in files if gfile.isdir(posixpath.splitext(file)[0])] or files
+
+
+def _holds_labels(folder: str, name: str) -> bool:
+    is_named_so = LABELS.search(name) and not _PREVIEWS.search(name)
+    return bool(is_named_so and next(images_in(f"{folder}/{name}"), None))
+
+
+def _wraps(folder: str, children: Sequence[str]) -> bool:
+    """Whether the only child holds just folders or a JSON file, as after unzipping."""
+    return bool(children) and not next(images_in(f"{folder}/{children[0]}", depth=0), None)
+
+
+def _is_of_split(path: str, split: str) -> bool:
+    name = posixpath.basename(path).lower()
+    return bool(re.search(f"(?<![a-z])({_SPLITS[split]})(?![a-z])", name))
+
+
+def _prefer_split(paths: Sequence[str], split: str) -> list[str]:
+    return [path for path in paths if _is_of_split(path, split)] or list(paths)
 
 
 def _usual_folders(annotation_file: str) -> Iterator[str]:
     home, name = posixpath.split(annotation_file)
-    home = home or "."
-    stem = posixpath.splitext(name)[0]
-    split = stem.removeprefix("panoptic_").removesuffix("_panoptic")
-    above = posixpath.dirname(home) if "://" in home else posixpath.normpath(f"{home}/..")
+    home, stem = home or ".", posixpath.splitext(name)[0]
+    split = re.sub(r"^.*(panoptic|instances)_|_panoptic$", "", stem)
+    in_full = {"train": "training", "val": "validation"}.get(split, split)  # As in ADE20K.
     # Folders named after the split come first: file names may repeat between splits.
-    named = (stem, split, f"images/{split}", f"{split}/images", f"panoptic/{split}")
-    shared = ("images", "input_images", "JPEGImages", "panoptic", "masks", "")
-    for children in (named, shared):
-        for root in (home, above):
+    named = (stem, split, f"images/{split}", f"images/{in_full}", f"{split}/images")
+    shared = ("images", "input_images", "JPEGImages", "data", "panoptic", "masks", "")
+    for children in ((*named, f"panoptic/{split}"), shared):
+        for root in (home, parent_of(home)):
             yield from (posixpath.join(root, child).rstrip("/") for child in children)

@@ -10,8 +10,9 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from deeplab.datasets.files import gfile
-from deeplab.datasets.images import MAX_PIXELS, decode_image
+from deeplab.datasets.images import decode_image, peek_image, segment_ids
 from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Example, Source
 from deeplab.errors import DataError
 from deeplab.ops.runs import distinct
@@ -26,6 +27,11 @@ HEIGHT = "image/height"
 WIDTH = "image/width"
 LABEL = "image/segmentation/class/encoded"
 LABEL_FORMAT = "image/segmentation/class/format"
+# Our additions, which DeepLab2 passes over. Segments are stored only where the label loses some.
+IMAGE_ID = "image/source_id"
+SEGMENTS = "image/segments/encoded"
+SEGMENT_CLASSES = "image/segments/class"
+SEGMENT_CROWD = "image/segments/is_crowd"
 
 
 class RecordSource(Source):
@@ -45,10 +51,9 @@ class RecordSource(Source):
         return len(self._records)
 
     def __getitem__(self, index: int) -> Example:
-        path, number, span = self._records[index]
-        where = f"{path}, record {number}"
+        where = self.place(index)
         try:
-            features = _read_record(path, *span)
+            features = self._features(index)
             name = _bytes(features, NAME).decode(errors="replace")
             where += f" ({name})"
             image = _decode_photo(_bytes(features, IMAGE))
@@ -59,6 +64,32 @@ class RecordSource(Source):
         except DataError as error:
             raise DataError(f"{where}: {error}") from None
         return Example(name, image, label)
+
+    def place(self, index: int) -> str:
+        path, number, _ = self._records[index]
+        return f"{path}, record {number}"
+
+    def image_id(self, index: int) -> str:
+        stored = self._features(index).feature[IMAGE_ID].bytes_list.value
+        return stored[0].decode(errors="replace") if stored else super().image_id(index)
+
+    def encoded_photo(self, index: int) -> bytes:
+        return _bytes(self._features(index), IMAGE)
+
+    def truth(self, index: int, label: np.ndarray) -> Segmentation:
+        features = self._features(index)
+        if SEGMENTS not in features.feature:
+            return super().truth(index, label)
+        pixels = segment_ids(decode_image(_bytes(features, SEGMENTS), self.place(index)))
+        classes, crowd = (
+            np.array(features.feature[key].int64_list.value)
+            for key in (SEGMENT_CLASSES, SEGMENT_CROWD)
+        )
+        return Segmentation(pixels, np.arange(len(classes)) + 1, classes, crowd.astype(bool))
+
+    def _features(self, index: int) -> tf.train.Features:
+        path, _, span = self._records[index]
+        return _read_record(path, *span)
 
     def _decode_label(self, features: tf.train.Features, size: tuple[int, ...]) -> np.ndarray:
         if LABEL not in features.feature:
@@ -154,12 +185,11 @@ def _bytes(features: tf.train.Features, key: str) -> bytes:
 
 def _decode_photo(content: bytes) -> np.ndarray:
     """Decodes with TensorFlow, whose JPEG pixels differ slightly from Pillow's."""
+    peek_image(content, "its image")
     try:
         image = tf.raw_ops.DecodeImage(contents=content, channels=3, expand_animations=False)
     except tf.errors.OpError:
         raise DataError("its image cannot be decoded. Convert it again.") from None
-    if image.shape[0] * image.shape[1] > MAX_PIXELS:
-        raise DataError(f"its image has more than {MAX_PIXELS:,} pixels. Shrink it or tile it.")
     return image.numpy()
 
 

@@ -28,6 +28,9 @@ class SceneSource(Source):
     def __len__(self) -> int:
         return self._count
 
+    def place(self, index: int) -> str:
+        return f"scene {index} of seed {self._seed}"
+
     def __getitem__(self, index: int) -> Example:
         if not 0 <= index < self._count:
             raise IndexError(index)

@@ -35,9 +35,28 @@ class Segmentation(NamedTuple):
         table = np.append(values, void).astype(values.dtype)
         return np.repeat(table[self.rows_of(runs)], lengths).reshape(self.pixels.shape)
 
+    def numbered(self) -> np.ndarray:
+        """An int32 [H, W] map that holds n + 1 on segment n, and 0 on void."""
+        return self.paint(np.arange(1, len(self.ids) + 1, dtype=np.int32), void=0)
+
+    def extents(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each segment's area, and its box as [N, 4] left, top, width, height."""
+        height, width = self.pixels.shape
+        lines = np.broadcast_to(np.arange(height, dtype=np.int32)[:, None], (height, width))
+        (values, ys), lengths = find_runs(self.pixels, lines)
+        rows, ends = self.rows_of(values), np.cumsum(lengths) - ys.astype(np.int64) * width
+        first = np.full((len(self.ids) + 1, 2), max(height, width))
+        last = np.zeros_like(first)
+        np.minimum.at(first, rows, np.stack([ends - lengths, ys], axis=1))
+        np.maximum.at(last, rows, np.stack([ends, ys + 1], axis=1))
+        areas = np.bincount(rows, lengths, minlength=len(first)).astype(np.int64)
+        return areas[:-1], np.hstack([first, last - first])[:-1]
+
     def to_label(self, info: DatasetInfo) -> np.ndarray:
-        """The int32 label map. The caller sees to it that the instances fit the divisor."""
-        instances = number_within_class(self.classes, info.is_thing[self.classes] & ~self.crowd)
+        """The int32 label map."""
+        is_instance = info.is_thing[self.classes] & ~self.crowd
+        info.require_room(self.classes[is_instance])
+        instances = number_within_class(self.classes, is_instance)
         labels = self.classes * info.label_divisor + instances
         return self.paint(labels.astype(np.int32), info.void_label)
 

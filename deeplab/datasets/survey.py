@@ -1,11 +1,11 @@
 """Sizes of images and segments, measured on a sample of a split."""
 
-import concurrent.futures
 import dataclasses
 from typing import Self
 
 import numpy as np
 
+from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.source import Source
 from deeplab.ops.runs import find_runs
 
@@ -34,7 +34,6 @@ class Survey:
             return label.shape, sides[instances > 0], sides[is_stuff]
 
         sample = np.random.default_rng(0).permutation(len(source))[:_SAMPLE].tolist()
-        with concurrent.futures.ThreadPoolExecutor(max_workers=4) as pool:
-            sizes, things, stuff = zip(*pool.map(measure, sample), strict=True)
+        sizes, things, stuff = zip(*map_in_order(measure, sample), strict=True)
         most_things = max(map(len, things))
         return cls(len(source), np.array(sizes), np.hstack(things), np.hstack(stuff), most_things)

@@ -38,7 +38,7 @@ def is_archive(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def unpack(archive: Path, folder: Path) -> None:
+def unpack(archive: Path, folder: Path, most_members: int = MOST_MEMBERS) -> None:
     """Writes only plain files, only inside `folder`, and only up to the limits."""
     total = 0
     try:
@@ -49,8 +49,8 @@ def unpack(archive: Path, folder: Path) -> None:
                     f"its member {member.name!r} is a link or points outside the archive's folder."
                 )
             total += member.size
-            if total > MOST_BYTES or count > MOST_MEMBERS:
-                raise WeightsError(f"it holds more than 64 GiB or {MOST_MEMBERS:,} files.")
+            if total > MOST_BYTES or count > most_members:
+                raise WeightsError(f"it holds more than 64 GiB or {most_members:,} files.")
             if member.kind == "file" and (content := member.open()):
                 target = folder.joinpath(*path.parts)
                 target.parent.mkdir(parents=True, exist_ok=True)

@@ -52,9 +52,8 @@ class LoadReport:
                 rows = [some_of(g, limit) for g in groups] if limit else itertools.chain(*groups)
                 lines += [f"    {row}" for row in rows]
         if self.skipped:
-            lines.append(
-                f"  {len(self.skipped)} skipped on purpose: {some_of(self.skipped, limit or len(self.skipped))}"
-            )
+            count = len(self.skipped)
+            lines.append(f"  {count} skipped on purpose: {some_of(self.skipped, limit or count)}")
         if self.conventions:
             lines.append(f"  They run with {self.conventions}.")
         return "\n".join(lines)

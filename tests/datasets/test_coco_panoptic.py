@@ -100,7 +100,7 @@ def first_segments(content):
         (lambda c: c["categories"][0].pop("isthing"), "'lawn' lacks \"isthing\""),
         (lambda c: c["annotations"].pop(), r"no annotation for 2\.png"),
         (lambda c: c["images"].pop(), "image id 2 is annotated but not in"),
-        (lambda c: c["images"][2].update(file_name="gone.jpg"), r"do not exist: .*gone\.jpg"),
+        (lambda c: c["images"][2].update(file_name="gone.jpg"), r"gone\.jpg does not exist"),
         (lambda c: c.clear(), "lists no images"),
     ],
 )
@@ -124,7 +124,7 @@ def test_more_instances_than_the_divisor_holds_are_refused(tmp_path):
     def add_gnomes(content):
         first_segments(content).extend({"id": 1000 + n, "category_id": 7} for n in range(4))
 
-    with pytest.raises(DataError, match=r"6 segments of category 7.*panoptic_label_divisor"):
+    with pytest.raises(DataError, match=r"6 instances of .*gnome.*panoptic_label_divisor"):
         open_json(write_panoptic(tmp_path, edit=add_gnomes), panoptic_label_divisor=6)
 
 

@@ -1,14 +1,11 @@
 """Sources, against a server of our own on the loopback address."""
 
 import hashlib
-import http.server
 import io
 import shutil
 import subprocess
 import sys
 import tarfile
-import threading
-import time
 import zipfile
 from pathlib import Path
 
@@ -24,51 +21,15 @@ from tests.support.reference import RECORDED, ROOT
 VALUES = np.random.default_rng(0).normal(size=5000).astype("f4")
 
 
-class Server(http.server.ThreadingHTTPServer):
-    """Serves the working folder. `fault` spoils the next answer."""
-
-    fault, delay = None, 0
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.requests = f"http://127.0.0.1:{self.server_port}", []
-
-
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        fault, self.server.fault = self.server.fault, None
-        time.sleep(self.server.delay)
-        content = Path(self.path.partition("?")[0].lstrip("/")).read_bytes()
-        content = {"page": b"<!DOCTYPE html>Sign in", "other": content[::-1]}.get(fault, content)
-        self.send_response(404 if fault == "404" else 200)
-        if fault != "cut unannounced":
-            self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content[:-6] if fault in ("cut", "cut unannounced") else content)
-
-    def log_message(self, *arguments):
-        pass
-
-
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     """A working folder with model/ckpt-5, and an empty cache."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DEEPLAB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     tf.train.Checkpoint(w=tf.Variable(VALUES)).write("model/ckpt-5")
     for kind in ("gztar", "tar", "zip"):
         shutil.make_archive("weights", kind, base_dir="model")
     shutil.copy("weights.tar.gz", "weights.TGZ")
-
-
-@pytest.fixture
-def server():
-    with Server() as running:
-        threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
-        yield running
-        running.shutdown()
 
 
 def assert_opens(source):

@@ -8,3 +8,15 @@ def define_config_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
         "override", [], "path.to.field=VALUE changes a field of the config.", values
     )
+
+
+def define_dataset_flags(values: flags.FlagValues) -> None:
+    """How to read an annotation file or a dataset's folder."""
+    flags.DEFINE_list("stuff", [], "The classes that are regions, not countable things.", values)
+    flags.DEFINE_string("images", "", "The photos' folder, if it is not found by itself.", values)
+    flags.DEFINE_enum(
+        "masks", None, ("class", "instance"), "What masks' values are: class or instance.", values
+    )
+    flags.DEFINE_string(
+        "classes", "", "A built-in class table, such as coco_panoptic for its TFRecords.", values
+    )

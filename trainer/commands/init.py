@@ -2,28 +2,31 @@
 
 from absl import flags
 
+from trainer.commands import define_dataset_flags
+
 RECIPES = ("panoptic_deeplab", "kmax_deeplab", "max_deeplab")
 
 
 def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
-        "train", None, "A COCO panoptic .json, or its dataset's folder.", values, required=True
+        "train", None, "An annotation file, or a dataset's folder.", values, required=True
     )
     flags.DEFINE_string(
         "val", None, "The same for validation. Default: a share of --train.", values
     )
-    flags.DEFINE_string("images", None, "The photos' folder, if it is not found by itself.", values)
+    define_dataset_flags(values)
     flags.DEFINE_enum("recipe", RECIPES[0], RECIPES, f"The method: {', '.join(RECIPES)}.", values)
     flags.DEFINE_string("output", None, "The config file to write.", values, required=True)
 
 
 def run(values: flags.FlagValues) -> None:
+    from trainer.dataset_flags import DatasetFlags
     from trainer.starter.write import write_starter_config
 
     write_starter_config(
         values.output,
         train=values.train,
         val=values.val,
-        images=values.images,
+        reading=DatasetFlags.parse(values),
         recipe=values.recipe,
     )

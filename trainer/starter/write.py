@@ -1,7 +1,6 @@
 """Surveys a dataset, and fills a recipe's template in."""
 
 import dataclasses
-import os
 import posixpath
 import shlex
 import string
@@ -10,42 +9,57 @@ from importlib import resources
 from google.protobuf import text_format
 
 from deeplab.config.load import quote
-from deeplab.config.splits import open_source
+from deeplab.datasets.annotated import AnnotatedSource
 from deeplab.datasets.files import gfile, write_bytes
+from deeplab.datasets.formats.masks import Masks
 from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.layout import find_annotations
+from deeplab.datasets.source import Source, hold_out
 from deeplab.datasets.survey import Survey
 from deeplab.errors import ConfigError, blaming, some_of
 from deeplab.protos.dataset_pb2 import DatasetOptions
+from trainer.dataset_flags import DatasetFlags
 from trainer.starter.plan import Plan, budget_here
 from trainer.terminal import Terminal
 
 _WHOLE_IMAGE_RECIPES = ("kmax_deeplab", "max_deeplab")
 
 
+@dataclasses.dataclass(frozen=True)
+class _Split:
+    options: DatasetOptions
+    source: Source
+
+
 def write_starter_config(
-    output: str, *, train: str, val: str | None, images: str | None, recipe: str
+    output: str, *, train: str, val: str | None, reading: DatasetFlags, recipe: str
 ) -> None:
     if gfile.exists(output):
         raise ConfigError(f"{output} exists already. Delete it, or choose another --output.")
-    train_split = _split(find_annotations(train, "train"), images)
-    eval_split = _split(
-        find_annotations(val, "val") if val else train_split.file_pattern[0], images
-    )
-    if not val:
-        for split in (train_split, eval_split):
-            split.holdout.share = 0.15
+    say = Terminal().say
     with blaming("--train"):
-        source = open_source(train_split, training=True)
-        survey = Survey.of(source)
-    with blaming("--val"):
-        held_out = open_source(eval_split, training=False, known=source.info)
-        held_out[0]
+        training = _open(reading, reading.options(train, "train"))
+        say(f"Read {_title(training)}")
+        if not val:
+            share = training.options.holdout.share = 0.15
+            parts = hold_out(training.source, share, training.options.holdout.seed)
+            training, evaluation = (_Split(training.options, part) for part in parts)
+        survey = Survey.of(training.source)
+    info = training.source.info
+    with blaming("--val" if val else "--train"):
+        if val:
+            options = reading.options(val, "val")
+            if training.options.mask_kind:
+                options.mask_kind = training.options.mask_kind
+            evaluation = _open(reading, options, info)
+            say(f"Read {_title(evaluation)}")
+        evaluation.source[0]
 
-    info, budget = source.info, budget_here()
+    budget = budget_here()
     if recipe in _WHOLE_IMAGE_RECIPES:
         budget = budget.for_whole_images()
     plan = Plan.fit(survey, budget)
+    # Only a table that the config states may overrule what a file calls things and stuff.
+    eval_table = f"\n{_table_lines(info)}" if reading.stuff and _states_kinds(evaluation) else ""
     values = {
         **dataclasses.asdict(budget),
         **dataclasses.asdict(plan),
@@ -58,15 +72,16 @@ def write_starter_config(
         "half_width": budget.width // 2,
         "three_quarter_width": budget.width * 3 // 4,
         "num_classes": info.num_classes,
-        "categories": _category_lines(info),
-        "train_source": _indented(train_split),
-        "eval_source": _indented(eval_split),
+        "categories": _table_lines(info),
+        "train_source": _source_lines(training.options),
+        "eval_source": _source_lines(evaluation.options) + eval_table,
     }
     template = (resources.files(__package__) / f"{recipe}.template").read_text("utf-8")
     write_bytes(output, string.Template(template).substitute(values).encode())
 
-    say = Terminal().say
-    say(f"Images: {len(source):,} to train on, {len(held_out):,} to evaluate on")
+    for note in dict.fromkeys(training.source.notes + evaluation.source.notes):
+        say(f"Note: {note}")
+    say(f"Images: {len(training.source):,} to train on, {len(evaluation.source):,} to evaluate on")
     if not val:
         say("  With no --val, a seeded share of --train is held out for evaluation.")
     for kind, classes in (("Things", info.thing_classes), ("Stuff", info.stuff_classes)):
@@ -75,24 +90,47 @@ def write_starter_config(
         f"Plan for {budget.hardware}: {recipe}, images scaled to {plan.image_side} px, "
         f"{plan.steps:,} steps of {budget.batch_size} crops of {plan.crop[0]} x {plan.crop[1]}"
     )
-    say(f"Wrote {output}. Train with:\n  deeplab train --config_file {shlex.quote(output)}")
+    say(f"Wrote {output}. Look the data over, then train:")
+    for command in ("check", "train"):
+        say(f"  deeplab {command} --config_file {shlex.quote(output)}")
 
 
-def _split(annotations: str, images: str | None) -> DatasetOptions:
-    def anchored(path: str) -> str:  # The config then works from any folder.
-        return path if "://" in path else os.path.abspath(path)
-
-    return DatasetOptions(
-        file_pattern=[anchored(annotations)], image_dir=images and anchored(images)
-    )
-
-
-def _indented(options: DatasetOptions) -> str:
-    return text_format.MessageToString(options, as_utf8=True, indent=2).rstrip()
+def _open(
+    reading: DatasetFlags, options: DatasetOptions, known: DatasetInfo | None = None
+) -> _Split:
+    source = reading.open(options, known)
+    if isinstance(source, AnnotatedSource) and isinstance(source.files[0], Masks):
+        options.mask_kind = source.files[0].kind  # So that more data cannot change the reading.
+    return _Split(options, source)
 
 
-def _category_lines(info: DatasetInfo) -> str:
-    return "\n".join(
+def _title(split: _Split) -> str:
+    source = split.source
+    kind = source.files[0].title if isinstance(source, AnnotatedSource) else "TFRecords"
+    return f"{split.options.file_pattern[0]} as {kind}"
+
+
+def _states_kinds(split: _Split) -> bool:
+    return not isinstance(split.source, AnnotatedSource) or split.source.files[0].states_kinds
+
+
+def _source_lines(options: DatasetOptions) -> str:
+    places = DatasetOptions()
+    places.CopyFrom(options)
+    places.ClearField("dataset")
+    return text_format.MessageToString(places, as_utf8=True, indent=2).rstrip()
+
+
+def _table_lines(info: DatasetInfo) -> str:
+    if info.name:
+        return f"  dataset: {quote(info.name)}"
+    lines = [
         f"  categories {{ id: {c.id} name: {quote(c.name)} is_thing: {str(c.is_thing).lower()} }}"
         for c in info.categories
-    )
+    ]
+    usual = DatasetInfo.of(info.categories)
+    if info.ignore_label != usual.ignore_label:
+        lines.append(f"  ignore_label: {info.ignore_label}")
+    if info.label_divisor != usual.label_divisor:
+        lines.append(f"  panoptic_label_divisor: {info.label_divisor}")
+    return "\n".join(lines)

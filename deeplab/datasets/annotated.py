@@ -1,0 +1,96 @@
+"""Examples from photos and annotations where they lie, with no conversion."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from deeplab.datasets.class_map import ClassMap
+from deeplab.datasets.files import read_bytes
+from deeplab.datasets.formats.base import Annotations
+from deeplab.datasets.images import read_photo
+from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.segmentation import Segmentation
+from deeplab.datasets.source import Example, Source
+from deeplab.errors import DataError, blaming
+
+
+class AnnotatedSource(Source):
+    def __init__(
+        self, files: Sequence[Annotations], info: DatasetInfo, *, labelled: bool = True
+    ) -> None:
+        self.info, self.files, self._labelled = info, files, labelled
+        maps = [ClassMap(file.declared, info) for file in files]
+        self._examples = [
+            (file, number, classes)
+            for file, classes in zip(files, maps, strict=True)
+            for number in range(len(file.items))
+        ]
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    def __getitem__(self, index: int) -> Example:
+        file, number, _ = self._examples[index]
+        item = file.items[number]
+        if item.fault:
+            raise DataError(item.fault)
+        if not self._labelled:
+            return self.unlabelled(item.name, read_photo(item.photo))
+        try:
+            segmentation = self._segmentation(index)
+            with blaming(f"{file.path}: {item.name}"):
+                label = segmentation.to_label(self.info)
+        except DataError as error:
+            raise DataError(f"{error}\n{_photo_fault(item.photo)}".strip()) from None
+        image = read_photo(item.photo, label.shape)
+        if image.shape[:2] != label.shape:
+            raise DataError(
+                f"{item.photo} is {image.shape[0]} x {image.shape[1]}, but its label in "
+                f"{file.path} is {label.shape[0]} x {label.shape[1]}. Export both at one size."
+            )
+        return Example(item.name, image, label)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{file.path}: {note}" for file in self.files for note in file.notes]
+
+    def fault(self, index: int) -> str:
+        file, number, classes = self._examples[index]
+        item = file.items[number]
+        if item.fault or not self._labelled:
+            return item.fault
+        try:
+            numbers = classes(file.listed(number), f"{file.path}: {item.name}")
+            if len(numbers) >= self.info.label_divisor:
+                with blaming(f"{file.path}: {item.name}"):
+                    self.info.require_room(numbers[self.info.is_thing[numbers]])
+        except DataError as error:
+            return str(error)
+        return ""
+
+    def place(self, index: int) -> str:
+        file, number, _ = self._examples[index]
+        return file.items[number].photo
+
+    def image_id(self, index: int) -> str:
+        file, number, _ = self._examples[index]
+        return file.items[number].image_id
+
+    def encoded_photo(self, index: int) -> bytes:
+        return read_bytes(self.place(index))
+
+    def truth(self, index: int, label: np.ndarray) -> Segmentation:
+        # A label map merges a class's crowds, and its stuff segments. Official PQ does not.
+        return self._segmentation(index)
+
+    def _segmentation(self, index: int) -> Segmentation:
+        file, number, classes = self._examples[index]
+        return file.segmentation(number, classes)
+
+
+def _photo_fault(path: str) -> str:
+    try:
+        read_photo(path)
+    except DataError as error:
+        return str(error)
+    return ""

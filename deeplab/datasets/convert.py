@@ -1,0 +1,102 @@
+"""Writes any source as TFRecords or as COCO panoptic."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from deeplab.datasets import class_file, records
+from deeplab.datasets.annotated import AnnotatedSource
+from deeplab.datasets.builtin import builtin_dataset
+from deeplab.datasets.files import write_bytes
+from deeplab.datasets.images import encode_segment_ids, plain_photo
+from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.panoptic_writer import FileStems, PanopticWriter, describe_segments
+from deeplab.datasets.parallel import map_in_order
+from deeplab.datasets.segmentation import Segmentation
+from deeplab.datasets.source import Source
+
+_RECORDS_IN_A_SHARD = 256
+
+Progress = Callable[[int], None]
+
+
+def write_coco_panoptic(source: Source, folder: str, progress: Progress) -> None:
+    """The photos go to images/, so the folder is a whole dataset."""
+
+    def encode(index: int) -> tuple[Any, ...]:
+        name, image, label = source[index]
+        truth = source.truth(index, label)
+        labels = (encode_segment_ids(truth.numbered()), describe_segments(truth, source.info))
+        photo = plain_photo(source.encoded_photo(index), image)
+        return source.image_id(index), name, photo, label.shape, labels
+
+    writer, stems, used_ids = PanopticWriter(folder, source.info), FileStems(), set()
+    for done, encoded in enumerate(map_in_order(encode, range(len(source))), start=1):
+        image_id, name, (content, kind), size, labels = encoded
+        stem = stems.claim(name)
+        photo = f"{stem}.{kind.replace('jpeg', 'jpg')}"
+        write_bytes(f"{folder}/images/{photo}", content)
+        while image_id in used_ids:  # Several files may each have numbered from 1.
+            image_id += f"_{done}"
+        used_ids.add(image_id)
+        writer.add(image_id, photo, stem, size, *labels)
+        progress(done)
+    writer.finish()
+
+
+def write_records(source: Source, folder: str, progress: Progress) -> None:
+    shards = math.ceil(len(source) / _RECORDS_IN_A_SHARD)
+    encoded = enumerate(map_in_order(lambda n: _record(source, n), range(len(source))), start=1)
+    for shard in range(shards):
+        with tf.io.TFRecordWriter(f"{folder}/part-{shard:05d}-of-{shards:05d}.tfrecord") as writer:
+            for done, record in itertools.islice(encoded, _RECORDS_IN_A_SHARD):
+                writer.write(record)
+                progress(done)
+    class_file.write_class_file(f"{folder}/{class_file.FILE_NAME}", source.info)
+
+
+def under_public_table(source: AnnotatedSource) -> Source:
+    """Renumbers a public dataset's classes as DeepLab2 expects them, if its labels have room."""
+
+    def outline(table: DatasetInfo) -> list[tuple[int, bool]]:
+        rows = (c for number, c in enumerate(table.categories) if number != table.ignore_label)
+        return [(category.id, category.is_thing) for category in rows]
+
+    tables = map(builtin_dataset, ("coco_panoptic", "cityscapes_panoptic", "ade20k_panoptic"))
+    twin = next((table for table in tables if outline(table) == outline(source.info)), None)
+    most_instances = max(file.most_instances() for file in source.files)
+    if twin and not source.info.name and most_instances < twin.label_divisor:
+        return AnnotatedSource(source.files, twin)
+    return source
+
+
+def _record(source: Source, index: int) -> bytes:
+    name, image, label = source[index]
+    photo, kind = plain_photo(source.encoded_photo(index), image)
+    values: dict[str, bytes | Sequence[int]] = {
+        records.IMAGE: photo,
+        records.NAME: name.encode(errors="replace"),
+        records.IMAGE_ID: source.image_id(index).encode(errors="replace"),
+        records.HEIGHT: [label.shape[0]],
+        records.WIDTH: [label.shape[1]],
+        "image/format": kind.encode(),
+        "image/channels": [3],
+        records.LABEL: label.astype("<i4").tobytes(),
+        records.LABEL_FORMAT: b"raw",
+    }
+    truth, kept = source.truth(index, label), Segmentation.from_label(label, source.info)
+    if (len(truth.ids), np.sum(truth.crowd)) != (len(kept.ids), np.sum(kept.crowd)):
+        values[records.SEGMENTS] = encode_segment_ids(truth.numbered())
+        values[records.SEGMENT_CLASSES] = truth.classes.tolist()
+        values[records.SEGMENT_CROWD] = truth.crowd.astype(int).tolist()
+    example = tf.train.Example()
+    for key, value in values.items():
+        if isinstance(value, bytes):
+            example.features.feature[key].bytes_list.value.append(value)
+        else:
+            example.features.feature[key].int64_list.value.extend(value)
+    return example.SerializeToString(deterministic=True)

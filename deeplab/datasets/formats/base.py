@@ -1,0 +1,78 @@
+"""What every format's reader supplies."""
+
+import abc
+import collections
+from collections.abc import Collection, Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from deeplab.datasets.class_map import ClassMap
+from deeplab.datasets.info import Category, DatasetInfo
+from deeplab.datasets.segmentation import Segmentation
+from deeplab.errors import DataError, suggest
+
+
+class Item(NamedTuple):
+    """One photo. With a `fault` it cannot be read, and that says why."""
+
+    image_id: str
+    name: str
+    photo: str
+    fault: str = ""
+
+
+class Annotations(abc.ABC):
+    """The labels of one JSON file or folder. Opening it reads no image."""
+
+    title: str
+    declared: Sequence[Category] = ()  # Empty where labels are only numbers.
+    states_kinds: ClassVar[bool] = False  # Whether `declared` tells things from stuff.
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.items: Sequence[Item] = ()
+        self.notes: list[str] = []  # What was decided or passed over, for the user to see.
+
+    @abc.abstractmethod
+    def own_table(self, stuff: Collection[str]) -> DatasetInfo:
+        """The table for a config that states none. `stuff`, if any, names all stuff classes."""
+
+    @abc.abstractmethod
+    def segmentation(self, index: int, classes: ClassMap) -> Segmentation: ...
+
+    def listed(self, index: int) -> np.ndarray:
+        """The category id of each of an item's segments, as far as is known without its pixels."""
+        return np.zeros(0, np.int64)
+
+    def most_instances(self) -> int:
+        """Of one category in one image, as far as is known."""
+        lists = (self.listed(index) for index in range(len(self.items)))
+        crowded = (np.unique(ids, return_counts=True)[1].max() for ids in lists if len(ids) > 99)
+        return int(max(crowded, default=99))
+
+
+def with_stuff(categories: Sequence[Category], stuff: Collection[str]) -> list[Category]:
+    """Makes the named categories stuff, and all others things."""
+    names = [category.name for category in categories]
+    for name in stuff:
+        if name not in names:
+            raise DataError(f"--stuff: there is no class {name!r}. {suggest(name, names)}")
+    return [category._replace(is_thing=category.name not in stuff) for category in categories]
+
+
+def flag_shared_photos(items: Sequence[Item], path: str) -> list[Item]:
+    """Names that differ must not have been taken for one file."""
+    names = collections.defaultdict(set)
+    for item in items:
+        names[item.photo].add(item.name)
+
+    def flagged(item: Item) -> Item:
+        if item.fault or len(names[item.photo]) == 1:
+            return item
+        first, second, *_ = sorted(names[item.photo])
+        return item._replace(
+            fault=f"{path}: {first} and {second} both lead to {item.photo}. Restore their folders."
+        )
+
+    return [flagged(item) for item in items]

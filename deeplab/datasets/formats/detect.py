@@ -1,0 +1,73 @@
+"""Chooses the reader for an annotation file or a folder of labels."""
+
+import re
+
+from deeplab.datasets.files import gfile, read_json
+from deeplab.datasets.folders import images_in
+from deeplab.datasets.formats import coco_json
+from deeplab.datasets.formats.base import Annotations
+from deeplab.datasets.formats.coco_instances import CocoInstances, compact
+from deeplab.datasets.formats.coco_panoptic import CocoPanoptic
+from deeplab.datasets.formats.masks import Masks
+from deeplab.datasets.formats.pairs import LABEL_TAG
+from deeplab.datasets.formats.street_scenes import Cityscapes, CityscapesDvps, Step
+from deeplab.datasets.layout import INSTANCES, twins_of
+from deeplab.errors import ConfigError, DataError
+
+
+def open_annotations(
+    path: str,
+    *,
+    image_dir: str = "",
+    label_dir: str = "",
+    mask_kind: str = "",
+    labelled: bool = True,
+) -> Annotations:
+    if gfile.isdir(path):
+        found = _open_folder(path, image_dir, mask_kind)
+    else:
+        found = _open_json(path, image_dir, label_dir, labelled)
+    if label_dir and not isinstance(found, CocoPanoptic):
+        raise ConfigError(f"label_dir has no effect on {found.title}. Remove it.")
+    if mask_kind and not isinstance(found, Masks):
+        raise ConfigError(f"--masks and mask_kind have no effect on {found.title}. Remove it.")
+    return found
+
+
+def _open_json(path: str, image_dir: str, label_dir: str, labelled: bool) -> Annotations:
+    content = read_json(path, object_hook=compact)
+    with coco_json.parsing(path, "a COCO file"):
+        if not isinstance(content, dict):
+            raise DataError('it is a list, with no "images". Export in the COCO format.')
+        first = (content.get("annotations") or [{}])[0]
+        is_panoptic = isinstance(first, dict) and "segments_info" in first
+    if not is_panoptic:
+        return CocoInstances(path, content, image_dir, labelled=labelled)
+    file = CocoPanoptic(path, content, label_dir)
+    file.find_photos(image_dir, labelled=labelled)
+    return file
+
+
+def _open_folder(path: str, image_dir: str, mask_kind: str) -> Annotations:
+    names = list(images_in(path))
+    if not names:
+        raise DataError(f"{path} holds no COCO .json file, no masks and no TFRecords.")
+
+    def ending(pattern: str) -> list[str]:
+        return [name for name in names if re.search(rf"_({pattern})\.png$", name, re.IGNORECASE)]
+
+    if labels := ending("gt(Fine|Coarse)_instanceIds"):
+        return Cityscapes(path, labels, image_dir, ending("leftImg8bit"))
+    if ending("gt(Fine|Coarse)_labelIds") and not mask_kind:
+        if twin := next(twins_of(path, INSTANCES), None):
+            return _open_folder(twin, image_dir, mask_kind)
+        raise DataError(f"{path} has no *_instanceIds.png. Unpack the whole of gtFine.")
+    if ending("depth") and (labels := ending("gtFine_instanceTrainIds|segmentation")):
+        return CityscapesDvps(path, labels, image_dir, ending("leftImg8bit|capture"))
+    if "panoptic_maps" in path.split("/")[-3:] and not mask_kind:
+        return Step(path, names, image_dir)
+    tagged = [name for name in names if LABEL_TAG.search(name)]
+    beside = [name for name in names if not LABEL_TAG.search(name)]
+    if tagged and len(beside) >= len(tagged) / 2:  # a.jpg and a_mask.png in one folder.
+        return Masks(path, tagged, image_dir, beside, mask_kind)
+    return Masks(path, names, image_dir, [], mask_kind)

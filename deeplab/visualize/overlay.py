@@ -1,0 +1,49 @@
+"""Segments and their names, drawn over the photo."""
+
+import numpy as np
+from matplotlib import font_manager
+from PIL import Image, ImageDraw, ImageFont
+
+from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.segmentation import Segmentation
+from deeplab.visualize.segments import draw_segments
+
+_MOST_LABELS = 60
+
+
+def draw_overlay(image: np.ndarray, segmentation: Segmentation, info: DatasetInfo) -> np.ndarray:
+    """Names the largest segment of each class, and then any that has room for its name."""
+    colors = Image.fromarray(draw_segments(segmentation, info))
+    picture = Image.blend(Image.fromarray(image), colors, 0.5)
+    draw = ImageDraw.Draw(picture)
+    size = max(max(picture.size) // 60, 9)
+    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size)  # It has accents.
+
+    areas, boxes = segmentation.extents()
+    by_area = np.argsort(-areas)
+    firsts = by_area[np.sort(np.unique(segmentation.classes[by_area], return_index=True)[1])]
+    taken = np.zeros((0, 4))
+    for row in [*firsts, *by_area[~np.isin(by_area, firsts)]][:_MOST_LABELS]:
+        name = " ".join(info.categories[segmentation.classes[row]].name.split())[:40]
+        half = np.array([font.getlength(name) / 2 + 2, size * 0.65])
+        if row not in firsts and boxes[row, 2] < 2 * half[0]:
+            continue
+        anchor = _inner_point(segmentation, row, boxes[row])
+        center = np.clip(anchor, half, np.maximum(picture.size - half, half))
+        box = np.concatenate([center - half, center + half])
+        if not ((taken[:, :2] < box[2:]) & (taken[:, 2:] > box[:2])).all(axis=1).any():
+            draw.rectangle(box.tolist(), fill=(25, 25, 25))
+            draw.text(tuple(center), name, fill="white", font=font, anchor="mm")
+            taken = np.vstack([taken, box])
+    return np.asarray(picture)
+
+
+def _inner_point(segmentation: Segmentation, row: int, box: np.ndarray) -> np.ndarray:
+    """(x, y) of the pixel nearest the segment's centre of mass, which may itself lie outside."""
+    left, top, width, height = box
+    step = max(min(width, height) // 64, 1)
+    window = segmentation.pixels[top : top + height : step, left : left + width : step]
+    points = np.argwhere(window == segmentation.ids[row])[:, ::-1] * step
+    if not len(points):
+        return box[:2] + box[2:] / 2
+    return box[:2] + points[np.square(points - points.mean(axis=0)).sum(axis=1).argmin()]

@@ -1,0 +1,41 @@
+"""deeplab convert"""
+
+from absl import flags
+
+from trainer.commands import define_dataset_flags
+
+FORMATS = ("tfrecord", "coco_panoptic")
+
+
+def define(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "input", None, "An annotation file, a dataset's folder or TFRecords.", values, required=True
+    )
+    define_dataset_flags(values)
+    flags.DEFINE_enum("format", None, FORMATS, " or ".join(FORMATS), values, required=True)
+    flags.DEFINE_string("output", None, "The folder to make.", values, required=True)
+
+
+def run(values: flags.FlagValues) -> None:
+    from deeplab.datasets import convert
+    from deeplab.datasets.annotated import AnnotatedSource
+    from deeplab.datasets.files import new_folder
+    from trainer.dataset_flags import DatasetFlags
+    from trainer.terminal import Terminal
+
+    terminal, reading = Terminal(), DatasetFlags.parse(values)
+    options = reading.options(values.input, "train")
+    source = reading.open(options)
+    terminal.say(f"Converting {options.file_pattern[0]}")
+    for note in source.notes:
+        terminal.say(f"Note: {note}")
+    write = convert.write_records if values.format == "tfrecord" else convert.write_coco_panoptic
+    if values.format == "tfrecord" and isinstance(source, AnnotatedSource):
+        source = convert.under_public_table(source)
+    with (
+        new_folder(values.output) as draft,
+        terminal.progress("Images", len(source), quiet_start=True) as advance,
+    ):
+        write(source, draft, advance)
+    table = f", with the classes of {source.info.name}" if source.info.name else ""
+    terminal.say(f"Wrote {len(source):,} images to {values.output}{table}")

@@ -1,0 +1,60 @@
+"""One picture of what the training step will be given."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image, ImageDraw
+
+from deeplab.architectures.inputs import create_target_options
+from deeplab.data.targets import Instances, center_targets
+from deeplab.datasets.segmentation import Segmentation
+from deeplab.datasets.source import Source, Subset
+from deeplab.protos.config_pb2 import ExperimentOptions
+from deeplab.protos.dataset_pb2 import DatasetOptions
+from deeplab.visualize.fields import draw_heatmap, draw_offsets
+from deeplab.visualize.overlay import draw_overlay
+from deeplab.visualize.segments import draw_segments
+from trainer.runner_utils import create_dataset
+
+_SAMPLES, _TILE_WIDTH, _GAP, _HEADING = 6, 288, 6, 24
+
+
+def draw_sample_sheet(
+    config: ExperimentOptions, source: Source, indices: Sequence[int]
+) -> np.ndarray:
+    """A row for each crop, and a column for each of its targets."""
+    options = DatasetOptions()
+    options.CopyFrom(config.train_dataset_options)
+    options.batch_size = 1
+    batches = create_dataset(options, True, source=Subset(source, indices)).take(_SAMPLES)
+    rows = [_panels(config, source, batch.image[0], batch.label[0]) for batch in batches]
+
+    tile = (_TILE_WIDTH, max(_TILE_WIDTH * options.crop_size[0] // options.crop_size[1], 1))
+    width, height = (side + _GAP for side in tile)
+    sheet = Image.new("RGB", (width * len(rows[0]), _HEADING + height * len(rows)), "white")
+    for column, title in enumerate(rows[0]):
+        ImageDraw.Draw(sheet).text((column * width, 3), title, fill="black", font_size=15)
+        for row, panels in enumerate(rows):
+            panel = Image.fromarray(panels[title]).resize(tile)
+            sheet.paste(panel, (column * width, _HEADING + row * height))
+    return np.asarray(sheet)
+
+
+def _panels(
+    config: ExperimentOptions, source: Source, image: tf.Tensor, label: tf.Tensor
+) -> dict[str, np.ndarray]:
+    info = source.info
+    segments = Segmentation.from_label(label.numpy(), info)
+    panels = {
+        "Crop": image.numpy(),
+        "Labels on the crop": draw_overlay(image.numpy(), segments, info),
+        "Segments (black is void)": draw_segments(segments, info),
+    }
+    if config.model_options.panoptic_deeplab.HasField("instance"):
+        options = create_target_options(config.train_dataset_options)
+        targets = center_targets(Instances(label[None], info), options)
+        is_instance = targets.offset_weight[0].numpy() > 0
+        panels["Centres"] = draw_heatmap(targets.heatmap[0].numpy())
+        panels["Offsets to centres"] = draw_offsets(targets.offsets[0].numpy(), is_instance)
+    return panels
