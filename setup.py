@@ -2,6 +2,8 @@
 
 from setuptools import find_packages, setup
 
+ONNX = ["onnxruntime>=1.18", "tf2onnx>=1.17"]
+
 setup(
     name="deeplab",
     version="0.1.0",
@@ -11,14 +13,16 @@ setup(
     packages=[*find_packages(include=["deeplab*", "trainer*"]), "deeplab.configs"],
     package_dir={"deeplab.configs": "configs"},
     package_data={
-        "": ["*.pyi", "*.csv", "*.txt", "*.template", "py.typed"],
+        "": ["*.pyi", "*.csv", "*.txt", "*.template", "*.html", "py.typed"],
         "deeplab.configs": ["**/*.textproto"],
     },
     install_requires=[
         "absl-py>=2.1",
+        "ai-edge-litert>=1.0",
         "filelock>=3.13",
         "google-crc32c>=1.6",
         "huggingface_hub>=0.30",
+        "jinja2>=3.1",
         "keras>=3.16,<4",
         "matplotlib>=3.8",
         "ml_dtypes>=0.5.1",
@@ -40,11 +44,16 @@ setup(
     ],
     extras_require={
         "gpu": ["tensorflow[and-cuda]~=2.20.0"],
+        "onnx": ONNX,
         "dev": [
+            *ONNX,
             "grpcio-tools",
             "hypothesis",
+            "ipykernel",
             "mypy",
+            "nbclient",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "scipy",
             "types-protobuf",

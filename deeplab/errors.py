@@ -25,6 +25,10 @@ class TrainingError(UserError):
     """A job that cannot go on with its present settings."""
 
 
+class ExportError(UserError):
+    """A model that cannot be written faithfully in some format."""
+
+
 @contextlib.contextmanager
 def blaming(culprit: str) -> Iterator[None]:
     """Puts the field or file at fault before the message of any `UserError` inside."""

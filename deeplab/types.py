@@ -55,10 +55,10 @@ class MaskOutputs(NamedTuple):
 
 
 class LabelMaps(NamedTuple):
-    """Post-processed predictions for one image, all [H, W]. Semantic-only models give the first."""
+    """Post-processed predictions, all [H, W]. Semantic-only models give two of them."""
 
     semantic: tf.Tensor  # The likeliest class, before instances vote and segments are dropped.
     category: tf.Tensor | None = None  # The class of the pixel's segment, or the ignore label.
     instance: tf.Tensor | None = None  # Above 0 on things, and distinct within a class.
-    class_score: tf.Tensor | None = None  # The probability of `category`.
+    class_score: tf.Tensor | None = None  # The probability of `category`, else of `semantic`.
     instance_score: tf.Tensor | None = None  # The confidence in `instance`.

@@ -14,6 +14,7 @@ LEVELS = [
     ["backbones", "decoders"],
     ["architectures"],
     ["inference"],
+    ["export"],
 ]
 LEVEL = {package: number for number, level in enumerate(LEVELS) for package in level}
 SOURCES = [path for path in ROOT.glob("deeplab/**/*.py") if path.name != "__init__.py"]

@@ -14,6 +14,8 @@ COMMANDS = {
     "init": "Write a config that is fitted to your dataset.",
     "check": "Read all of a config's data, and list what is wrong with it.",
     "train": "Train and evaluate the model of a config.",
+    "predict": "Segment photos with a trained model.",
+    "export": "Write a trained model as a SavedModel, for TFLite or for ONNX.",
     "summary": "Show a config's model, sizes and optimizer groups.",
     "convert": "Write a dataset as TFRecords or as COCO panoptic.",
     "download": "Fetch COCO panoptic, or a published checkpoint.",
@@ -25,7 +27,6 @@ _HELP = ("-h", "-help", "--help", "--helpfull")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     try:

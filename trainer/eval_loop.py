@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import orbit
 import tensorflow as tf
+from rich.table import Table
 
 from deeplab.architectures.inputs import create_target_options
 from deeplab.datasets.source import Example, Source
@@ -21,6 +22,7 @@ from deeplab.types import EvalBatch
 from trainer import runner_utils, tables
 from trainer.pictures import draw_example, save_pictures
 from trainer.raw_predictions import RawWriter
+from trainer.report.gallery import Exhibit, Gallery
 from trainer.step import TOTAL_LOSS
 from trainer.terminal import Advance, Terminal
 
@@ -34,6 +36,7 @@ class Tally:
     precision: AveragePrecision
     losses: dict[str, keras.metrics.Mean] = dataclasses.field(default_factory=dict)
     pictures: list[dict[str, np.ndarray]] = dataclasses.field(default_factory=list)
+    gallery: Gallery = dataclasses.field(default_factory=Gallery)
     images: int = 0
 
 
@@ -55,6 +58,8 @@ class Evaluator(orbit.StandardEvaluator):
         # Of the last evaluation. Scores are fractions, and None where undefined.
         self.scores: dict[str, float | None] = {}
         self.pictures: list[dict[str, np.ndarray]] = []
+        self.table: Table | None = None
+        self.gallery = Gallery()
         self._save_dir = self._options.override_save_dir or save_dir
         self._raw_writer = None
         if self._options.save_raw_predictions:
@@ -104,7 +109,8 @@ class Evaluator(orbit.StandardEvaluator):
         return state
 
     def eval_end(self, state: Tally) -> dict[str, float]:
-        self.pictures, self.scores = state.pictures, self._summarize(state)
+        self.pictures, self.gallery = state.pictures, state.gallery
+        self.scores = self._summarize(state)
         return {name: value for name, value in self.scores.items() if value is not None}
 
     def _summarize(self, state: Tally) -> dict[str, float | None]:
@@ -114,21 +120,30 @@ class Evaluator(orbit.StandardEvaluator):
         if self._architecture.is_panoptic:
             precision = state.precision.result()
             scores |= precision if self._options.detailed_ap_metrics else {"ap": precision["ap"]}
-            self._terminal.show(tables.quality_table(state.quality, state.iou.per_class()))
+            self.table = tables.quality_table(state.quality, state.iou.per_class())
         else:
-            self._terminal.show(tables.iou_table(state.iou))
+            self.table = tables.iou_table(state.iou)
+        self._terminal.show(self.table)
         losses = {mean.name: float(mean.result()) for mean in state.losses.values()}
         return {**scores, **losses, "images": state.images}
 
     def _score(self, state: Tally, index: int, example: Example, result: Inference) -> None:
         info, prediction = self._source.info, result.prediction
-        state.iou.update(example.label // info.label_divisor, prediction.maps.semantic)
+        classes = example.label // info.label_divisor
+        truth = self._source.truth(index, example.label)
+        state.iou.update(classes, prediction.maps.semantic)
         if prediction.is_panoptic:
-            overlap = Overlap.between(
-                self._source.truth(index, example.label), prediction.segmentation
-            )
+            overlap, own = Overlap.between(truth, prediction.segmentation), PanopticQuality(info)
             state.quality.update(overlap)
             state.precision.update(overlap, prediction.scores)
+            own.update(overlap)
+            score = own.result()["pq"]
+        else:
+            right = (classes == prediction.maps.semantic)[classes != info.ignore_label]
+            score = right.mean() if right.size else None
+        if score is not None:
+            exhibit = Exhibit(score, example.name, example.image, truth, prediction.segmentation)
+            state.gallery.offer(exhibit)
         if self._architecture.loss_names:
             label = self._predictor.fit.label(tf.constant(example.label), info.void_label)
             losses = self._losses(label, result.outputs)

@@ -22,6 +22,7 @@ from trainer.eval_loop import Evaluator
 from trainer.experiment import Experiment
 from trainer.journal import Journal
 from trainer.pictures import side_by_side
+from trainer.report.page import write_report
 from trainer.step import TrainingStep
 from trainer.strategy import Devices, choose_devices
 from trainer.tables import percent
@@ -250,6 +251,8 @@ class Job:
         metric = "pq" if self.architecture.is_panoptic else "miou"
         if keep_best and self._folder.save_if_best(self._checkpoint(), self.step, scores, metric):
             shown.append("the best so far")
+        entries = self._journal.entries()
+        write_report(self._folder, self.architecture, entries, evaluator.table, evaluator.gallery)
         verdict = ", ".join(shown) or "no labels to score"
         self._terminal.say(f"Step {self.step}, {scores['images']} images: {verdict}")
 

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf import text_format
 
+from deeplab.architectures.trained import BEST_FOLDER, RUN_CONFIG
 from deeplab.config.load import parse_config
 from deeplab.datasets.files import gfile, read_bytes, read_json, write_bytes
 from deeplab.protos.config_pb2 import ExperimentOptions
@@ -19,8 +20,10 @@ from deeplab.weights.report import LoadReport
 class RunFolder:
     def __init__(self, model_dir: str, experiment_name: str) -> None:
         self.path = posixpath.join(model_dir, experiment_name).rstrip("/")
-        self.config_path = f"{self.path}/config.textproto"
-        self.best_path = f"{self.path}/best"
+        self.config_path = f"{self.path}/{RUN_CONFIG}"
+        self.best_path = f"{self.path}/{BEST_FOLDER}"
+        self.load_report_path = f"{self.path}/load_report.txt"
+        self.report_path = f"{self.path}/report.html"
 
     def latest_checkpoint(self) -> str | None:
         return next(reversed(checkpoints_in(self.path)), None)
@@ -45,7 +48,7 @@ class RunFolder:
     def describe(self, config: ExperimentOptions, report: LoadReport | None) -> None:
         """Records the config, and where the first weights came from."""
         if report:
-            write_bytes(f"{self.path}/load_report.txt", report.in_full().encode())
+            write_bytes(self.load_report_path, report.in_full().encode())
         text = text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
         write_bytes(self.config_path, text.encode())
 

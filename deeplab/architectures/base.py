@@ -94,6 +94,10 @@ class Architecture(abc.ABC):
         """For each of `shortfalls`, which images of the batch it befalls, as bool [B]."""
         return []
 
+    def pixel_outputs(self, outputs: Any) -> dict[str, tf.Tensor]:
+        """Those of one image's outputs that have the input's size, by DeepLab2's names."""
+        return {}
+
     def pictures(self, outputs: Any) -> Mapping[str, np.ndarray]:
         """Colour pictures of one image's outputs that show how this method works."""
         return {}

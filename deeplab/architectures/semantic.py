@@ -58,7 +58,13 @@ class SemanticArchitecture(Architecture):
         }
 
     def postprocess(self, outputs: DenseOutputs, size: Size) -> LabelMaps:
-        return LabelMaps(tf.argmax(outputs.semantic_logits, axis=-1, output_type=tf.int32))
+        logits = outputs.semantic_logits
+        score = tf.reduce_max(tf.nn.softmax(logits), axis=-1)
+        return LabelMaps(tf.argmax(logits, axis=-1, output_type=tf.int32), class_score=score)
+
+    def pixel_outputs(self, outputs: DenseOutputs) -> dict[str, tf.Tensor]:
+        named = {**outputs._asdict(), "semantic_probs": tf.nn.softmax(outputs.semantic_logits)}
+        return {name: values for name, values in named.items() if values is not None}
 
 
 def check_semantic_only(review: Review, *, training: bool) -> None:

@@ -102,7 +102,7 @@ def check_evaluator(evaluator: Review) -> None:
 def check_split(split: Review, *, training: bool) -> None:
     options = split.options
     _check_source(split)
-    _check_sizes(split)
+    check_sizes(split)
     split.unused("on single images", "use_two_frames", "use_next_frame", "cameras_to_use")
     if not options.increase_small_instance_weights:
         reason = "without increase_small_instance_weights: true"
@@ -158,7 +158,7 @@ def _check_source(split: Review) -> None:
             split.choice("mask_kind", MASK_KINDS)
 
 
-def _check_sizes(split: Review) -> None:
+def check_sizes(split: Review) -> None:
     crop = list(split.options.crop_size)
     split.require(len(crop) == 2, "crop_size", f"must be [height, width], not {crop}.")
     for name in ("min_resize_value", "max_resize_value"):

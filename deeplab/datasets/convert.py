@@ -34,15 +34,12 @@ def write_coco_panoptic(source: Source, folder: str, progress: Progress) -> None
         photo = plain_photo(source.encoded_photo(index), image)
         return source.image_id(index), name, photo, label.shape, labels
 
-    writer, stems, used_ids = PanopticWriter(folder, source.info), FileStems(), set()
+    writer, stems = PanopticWriter(folder, source.info), FileStems()
     for done, encoded in enumerate(map_in_order(encode, range(len(source))), start=1):
         image_id, name, (content, kind), size, labels = encoded
         stem = stems.claim(name)
         photo = f"{stem}.{kind.replace('jpeg', 'jpg')}"
         write_bytes(f"{folder}/images/{photo}", content)
-        while image_id in used_ids:  # Several files may each have numbered from 1.
-            image_id += f"_{done}"
-        used_ids.add(image_id)
         writer.add(image_id, photo, stem, size, *labels)
         progress(done)
     writer.finish()

@@ -78,12 +78,14 @@ def new_folder(path: str) -> Iterator[str]:
 def write_bytes(path: str, content: bytes) -> None:
     """Writes all of `content` or nothing, and makes the folder if need be."""
     folder, _, _ = path.rpartition("/")
-    gfile.makedirs(folder or ".")
     draft = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
     try:
+        gfile.makedirs(folder or ".")
         with gfile.GFile(draft, "wb") as file:
             file.write(content)
         gfile.rename(draft, path, overwrite=True)
+    except tf.errors.OpError as error:
+        raise ConfigError(f"{path} cannot be written: {error.message}") from None
     finally:
         if gfile.exists(draft):
             gfile.remove(draft)

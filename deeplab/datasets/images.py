@@ -1,6 +1,7 @@
 """Photos and label images as arrays."""
 
 import io
+import os
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -11,10 +12,15 @@ from deeplab.errors import DataError
 MAX_PIXELS = 80_000_000
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 
+Photo = str | os.PathLike[str] | Image.Image | np.ndarray
+
+
+def is_url(path: str) -> bool:
+    return path.startswith(("http://", "https://"))
+
 
 def open_image(path: str) -> Image.Image:
-    is_web = path.startswith(("http://", "https://"))
-    return decode_image(read_url(path) if is_web else read_bytes(path), path)
+    return decode_image(read_url(path) if is_url(path) else read_bytes(path), path)
 
 
 def decode_image(content: bytes, path: str) -> Image.Image:
@@ -45,7 +51,26 @@ def read_photo(path: str, label_size: tuple[int, ...] | None = None) -> np.ndarr
     Some tools draw labels on the pixels as stored, without the EXIF rotation. Where only that
     reading fits `label_size`, it is the one returned.
     """
-    image = open_image(path)
+    return _upright_rgb(open_image(path), label_size)
+
+
+def as_pixels(photo: Photo) -> np.ndarray:
+    """uint8 [H, W, 3], from any of the forms in which a program may hold a photo."""
+    if isinstance(photo, str | os.PathLike):
+        return read_photo(os.path.expanduser(photo))
+    if isinstance(photo, Image.Image):
+        return _upright_rgb(photo)
+    pixels = np.asarray(photo)
+    is_image = pixels.size and pixels.ndim > 1 and pixels.shape[2:] in ((), (1,), (3,), (4,))
+    if pixels.dtype != np.uint8 or not is_image:
+        raise DataError(
+            f"The image is {pixels.dtype} {list(pixels.shape)}. Give uint8 [height, width, 3], "
+            "as red, green and blue from 0 to 255."
+        )
+    return _upright_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+
+
+def _upright_rgb(image: Image.Image, label_size: tuple[int, ...] | None = None) -> np.ndarray:
     stored_size = image.size
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         upright = ImageOps.exif_transpose(image)

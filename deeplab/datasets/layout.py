@@ -63,15 +63,30 @@ def find_folder(
 
 def twins_of(folder: str, kind: re.Pattern[str]) -> Iterator[str]:
     """Folders at the same place in a sibling tree: images/train for masks/train."""
-    below = ""
-    for _ in range(3):
-        parent, own = parent_of(folder), posixpath.basename(folder)
-        siblings = [n for n in subfolders(parent) if n != own and not _PREVIEWS.search(n)]
-        for name in filter(kind.search, siblings):
-            in_other_split = any(_is_of_split(own, s) != _is_of_split(name, s) for s in _SPLITS)
-            if not in_other_split and gfile.isdir(twin := f"{parent}/{name}{below}"):
-                yield twin
-        folder, below = parent, f"/{own}{below}"
+    top = _top_of_labels(folder)
+    parent, own, below = parent_of(top), posixpath.basename(top), folder.removeprefix(top)
+    for name in subfolders(parent):
+        in_other_split = any(_is_of_split(own, s) != _is_of_split(name, s) for s in _SPLITS)
+        fits = name != own and kind.search(name) and not _PREVIEWS.search(name)
+        if fits and not in_other_split and gfile.isdir(twin := f"{parent}/{name}{below}"):
+            yield twin
+
+
+def folders_around(folder: str) -> list[str]:
+    """A folder of labels and those above it, as far as they belong to its dataset."""
+    folders, top = [folder], _top_of_labels(folder)
+    for _ in range(folder.removeprefix(top).count("/") + 1):
+        folders.append(parent_of(folders[-1]))
+    if any(_is_of_split(folders[-1], split) for split in _SPLITS):
+        folders.append(parent_of(folders[-1]))
+    return folders
+
+
+def _top_of_labels(folder: str) -> str:
+    """gtFine for gtFine/train/ulm. Any higher, and the siblings would be other datasets."""
+    parts = folder.split("/")
+    depths = range(len(parts), max(len(parts) - 3, 0), -1)
+    return "/".join(parts[: next((n for n in depths if LABELS.search(parts[n - 1])), len(parts))])
 
 
 def _json_files(folder: str, split: str) -> list[str]:

@@ -51,6 +51,7 @@ class PanopticWriter:
 
     def __init__(self, folder: str, info: DatasetInfo) -> None:
         self._folder, self._info = folder, info
+        self._image_ids: set[str] = set()
         self._images: list[dict[str, Any]] = []
         self._annotations: list[dict[str, Any]] = []
 
@@ -63,6 +64,9 @@ class PanopticWriter:
         png: bytes,
         segments: list[dict[str, Any]],
     ) -> None:
+        while image_id in self._image_ids:  # Several files may each have numbered from 1.
+            image_id += f"_{len(self._images)}"
+        self._image_ids.add(image_id)
         key = int(image_id) if re.fullmatch(r"0|[1-9]\d*", image_id) else image_id
         write_bytes(f"{self._folder}/panoptic/{stem}.png", png)
         self._images.append({"id": key, "file_name": photo, "height": size[0], "width": size[1]})

@@ -185,7 +185,7 @@ def _bytes(features: tf.train.Features, key: str) -> bytes:
 
 def _decode_photo(content: bytes) -> np.ndarray:
     """Decodes with TensorFlow, whose JPEG pixels differ slightly from Pillow's."""
-    peek_image(content, "its image")
+    peek_image(content, "its photo")
     try:
         image = tf.raw_ops.DecodeImage(contents=content, channels=3, expand_animations=False)
     except tf.errors.OpError:

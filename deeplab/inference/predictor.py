@@ -1,16 +1,20 @@
 """Runs a model on images of any size through one compiled program."""
 
 import operator
+import os
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
 from deeplab.architectures.base import Architecture
+from deeplab.architectures.trained import TrainedModel, find_in_run
 from deeplab.data.geometry import InputFit
+from deeplab.datasets.images import Photo, as_pixels
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.views import average_views
+from deeplab.ops.quiet import start_xla
 from deeplab.ops.resize import resize_nearest
 from deeplab.types import LabelMaps
 
@@ -46,7 +50,10 @@ class Predictor:
         batch_size: int = 1,
         xla: bool = False,
         eager: bool = False,
+        checkpoint: str = "",
     ) -> None:
+        start_xla()
+        self.checkpoint = checkpoint  # Where the weights came from.
         self.architecture, self.fit, self.batch_size = architecture, fit, batch_size
         self._scales, self._flip = tuple(scales) or (1.0,), flip
 
@@ -60,16 +67,39 @@ class Predictor:
         self._postprocess = traced(architecture.postprocess, jit_compile=True)
         self._undo_fit = traced(undo_fit)
 
-    def __call__(self, image: np.ndarray) -> Prediction:
-        """Predicts on one uint8 [H, W, 3] image."""
-        return self.run([image])[0].prediction
+    @classmethod
+    def from_run(cls, folder: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Self:
+        """A run's best checkpoint, else its latest. `overrides` are as for --override."""
+        return cls.from_config(*find_in_run(os.fspath(folder)), overrides)
+
+    @classmethod
+    def from_config(
+        cls,
+        config_file: str | os.PathLike[str],
+        checkpoint: str | os.PathLike[str],
+        overrides: Sequence[str] = (),
+    ) -> Self:
+        """`checkpoint` is any source in docs/weights.md that holds the whole model."""
+        model = TrainedModel.load(os.fspath(config_file), os.fspath(checkpoint), overrides)
+        return cls(
+            model.architecture,
+            model.fit,
+            scales=model.scales,
+            flip=model.flip,
+            xla=bool(tf.config.list_logical_devices("GPU")),
+            checkpoint=model.checkpoint,
+        )
+
+    def __call__(self, image: Photo) -> Prediction:
+        """Predicts on a path, a URL, a PIL image or a uint8 array."""
+        return self.run([as_pixels(image)])[0].prediction
 
     def forward(self, images: tf.Tensor) -> Any:
         if self._scales == (1.0,) and not self._flip:
             return self.architecture.forward(images)
         return average_views(self.architecture.forward, images, self._scales, self._flip)
 
-    def run(self, images: Sequence[np.ndarray | tf.Tensor]) -> list[Inference]:
+    def run(self, images: Sequence[np.ndarray]) -> list[Inference]:
         """Predicts on up to `batch_size` images together."""
         inputs, fitted_sizes = zip(*(self._fit_image(image) for image in images), strict=True)
         filler = inputs[:1] * (self.batch_size - len(images))  # Spares a second compilation.
@@ -79,5 +109,6 @@ class Predictor:
             outputs = map_present(operator.itemgetter(number), batch)
             maps = self._postprocess(outputs, self.fit.size)
             maps = map_present(np.asarray, self._undo_fit(maps, fitted, tf.shape(image)[:2]))
-            results.append(Inference(Prediction(self.architecture.info, maps), outputs, fitted))
+            prediction = Prediction(self.architecture.info, maps, image)
+            results.append(Inference(prediction, outputs, fitted))
         return results

@@ -87,7 +87,9 @@ class CenterGrouping:
         orphans = slots + num_classes
         segment = tf.where(is_thing, tf.where(slot >= 0, slot, orphans), slots + semantic)
         classes = tf.concat([slot_classes, tf.range(num_classes), [0]], axis=0)
-        class_score = tf.gather(probs, tf.gather(classes, segment), axis=2, batch_dims=2)
+        pixels = tf.reshape(tf.range(height * width), [height, width])  # ONNX has no batch gather.
+        entries = pixels * num_classes + tf.gather(classes, segment)
+        class_score = tf.gather(tf.reshape(probs, [-1]), entries)
         area = tf.math.unsorted_segment_sum(tf.ones_like(segment), segment, orphans + 1)
         least_area = tf.repeat(
             [max(self.thing_area_limit, 1), self.stuff_area_limit, height * width + 1],

@@ -90,7 +90,7 @@ def test_impossible_labels_are_named_with_their_record(tmp_path, value, message)
         ({LABEL: None}, "decode_groundtruth_label: false"),
         ({LABEL: b"1234"}, "does not have the photo's size"),
         ({"image/height": 6, "image/width": 4}, "does not have the photo's size"),
-        ({"image/encoded": b"not a picture"}, "cannot be decoded"),
+        ({"image/encoded": b"not a picture"}, "its photo is not an image"),
         ({"image/encoded": None}, "no 'image/encoded' feature"),
         ({LABEL: encoded(np.zeros((4, 6, 3), np.uint8)), LABEL_FORMAT: b"png"}, "in colour"),
     ],

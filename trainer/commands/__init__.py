@@ -3,8 +3,16 @@
 from absl import flags
 
 
-def define_config_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("config_file", None, "The experiment's .textproto.", values, required=True)
+def define_model_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("run", None, "A run's folder. Its best checkpoint is used.", values)
+    flags.DEFINE_string("checkpoint", None, "Weights for --config_file, in place of --run.", values)
+    define_config_flags(values, required=False)
+
+
+def define_config_flags(values: flags.FlagValues, *, required: bool = True) -> None:
+    flags.DEFINE_string(
+        "config_file", None, "The experiment's .textproto.", values, required=required
+    )
     flags.DEFINE_multi_string(
         "override", [], "path.to.field=VALUE changes a field of the config.", values
     )

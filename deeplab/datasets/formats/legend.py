@@ -6,7 +6,8 @@ import re
 from typing import NamedTuple
 
 from deeplab.datasets.files import read_bytes
-from deeplab.datasets.folders import Finder, parent_of
+from deeplab.datasets.folders import Finder
+from deeplab.datasets.layout import folders_around
 from deeplab.errors import DataError
 
 FILE_NAMES = (
@@ -25,13 +26,12 @@ class Legend(NamedTuple):
 
 
 def find_legend(folder: str) -> Legend:
-    """From the masks' folder or the two above it; empty if there is none."""
+    """From the masks' folder or its dataset's; empty if there is none."""
     finder = Finder()
-    for _ in range(3):
+    for place in folders_around(folder):
         for name in FILE_NAMES:
-            if path := finder.exactly(folder, name):
+            if path := finder.exactly(place, name):
                 return read_legend(path)
-        folder = parent_of(folder)
     return Legend({}, {})
 
 

@@ -1,0 +1,51 @@
+"""Compares an exported model, in its own runtime, with the `Predictor` that it was made from."""
+
+import numpy as np
+from PIL import Image
+
+from deeplab.datasets.scenes import SceneSource
+from deeplab.errors import ExportError
+from deeplab.export.graph import Runner
+from deeplab.inference.predictor import Predictor
+from deeplab.types import Size
+
+LEAST_AGREEMENT = 0.995
+_SCORE_TOLERANCE = 0.01
+
+
+def verify(run: Runner, predictor: Predictor, size: Size) -> float:
+    """The share of a probe image's pixels on which both agree."""
+    image = _probe(size)
+    expected, outputs = predictor(image), {name: maps[0] for name, maps in run(image).items()}
+    same = outputs["semantic_pred"] == expected.maps.semantic
+    # Scores too: a model may well give one class to the whole of an image so unlike its own.
+    same &= abs(outputs["semantic_scores"] - expected.maps.class_score) < _SCORE_TOLERANCE
+    if expected.is_panoptic:
+        panoptic = outputs["panoptic_pred"]
+        same &= panoptic // expected.info.label_divisor == expected.maps.category
+        same &= _grouped_alike(expected.panoptic, panoptic)
+    if same.mean() < LEAST_AGREEMENT:
+        raise ExportError(
+            f"The exported model agrees with the trained one on only {same.mean():.2%} of the "
+            "pixels, so nothing was written. Try another --format."
+        )
+    return float(same.mean())
+
+
+def _probe(size: Size) -> np.ndarray:
+    """A drawn scene under noise, as flat colour would give ties that runtimes break differently."""
+    scene = Image.fromarray(SceneSource(count=1, size=257, seed=0)[0].image).resize(size[::-1])
+    noise = np.random.default_rng(0).normal(0, 12, (*size, 3))
+    return np.clip(np.asarray(scene) + noise, 0, 255).astype(np.uint8)
+
+
+def _grouped_alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Where two segments are mostly each other. One speck more would shift all later numbers."""
+    pairs = first.astype(np.int64) << 32 | second
+    shared, *areas = (_area_at(values) for values in (pairs, first, second))
+    return 2 * shared > np.maximum(*areas)
+
+
+def _area_at(labels: np.ndarray) -> np.ndarray:
+    _, rows, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return counts[rows].reshape(labels.shape)

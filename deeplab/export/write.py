@@ -1,0 +1,47 @@
+"""Converts, proves and only then writes an exported model."""
+
+import importlib
+import posixpath
+
+from deeplab.datasets import class_file
+from deeplab.datasets.files import gfile, new_folder, write_bytes
+from deeplab.errors import ExportError
+from deeplab.export import saved_model
+from deeplab.export.verify import verify
+from deeplab.inference.predictor import Predictor
+from deeplab.ops.quiet import native_log_hidden
+from deeplab.types import Size
+
+# format: (its module here, its runtime)
+_FILE_FORMATS = {"tflite": ("tflite", "LiteRT"), "onnx": ("onnx_file", "ONNX Runtime")}
+
+
+def export_model(predictor: Predictor, kind: str, path: str, size: Size | None = None) -> str:
+    """Returns a few lines on what was written."""
+    info, (height, width) = predictor.architecture.info, size or predictor.fit.size
+    if kind == "saved_model":
+        table = f"assets.extra/{class_file.FILE_NAME}"
+        with new_folder(path) as draft:
+            saved_model.save(predictor, draft)
+            class_file.write_class_file(f"{draft}/{table}", info)
+            agreement = verify(saved_model.load(draft), predictor, (height + 9, width * 3 // 4))
+        runtime, table, shape = "TensorFlow", posixpath.join(path, table), "height, width"
+    else:
+        if gfile.exists(path):
+            raise ExportError(f"{path} exists already. Delete it, or choose another --output.")
+        module, runtime = _FILE_FORMATS[kind]
+        try:
+            converter = importlib.import_module(f"deeplab.export.{module}")
+        except ModuleNotFoundError as error:
+            fix = "onnxruntime tf2onnx" if kind == "onnx" else "ai-edge-litert"
+            raise ExportError(f"{error.name} is not installed. Run: pip install {fix}") from None
+        with native_log_hidden():
+            content = converter.convert(predictor, (height, width))
+            agreement = verify(converter.load(content), predictor, (height, width))
+        table, shape = f"{path}.{class_file.FILE_NAME}", f"{height}, {width}"
+        class_file.write_class_file(table, info)
+        write_bytes(path, content)
+    return (
+        f"Wrote {path}, which takes uint8 [{shape}, 3]. Its classes are in {table}\n"
+        f"Reloaded in {runtime}, it agrees with the trained model on {agreement:.2%} of the pixels."
+    )

@@ -1,0 +1,102 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+from deeplab import Predictor
+from deeplab.architectures.catalog import ARCHITECTURES
+from deeplab.data.geometry import InputFit
+from deeplab.datasets.scenes import SceneSource
+from deeplab.errors import ExportError
+from deeplab.export import tflite
+from deeplab.export.write import export_model
+from deeplab.ops.randomness import seeded
+from tests.support.models import tiny_architecture
+
+MASK_THRESHOLDS = ["pixel_confidence_threshold=0.05", "transformer_class_confidence_threshold=0.05"]
+
+
+def lively_predictor(*overrides, method="panoptic_deeplab"):
+    """Random weights under which an image falls into several segments."""
+    if "max_" in method:
+        overrides = [f"evaluator_options.{item}" for item in MASK_THRESHOLDS]
+    architecture = tiny_architecture(
+        "trainer_options.solver_options.batchnorm_momentum=0", *overrides, method=method
+    )
+    rng = np.random.default_rng(0)
+    for key, variable in architecture.network.variables_by_key().items():
+        if variable.name == "gamma":
+            variable.assign(rng.uniform(0.5, 1, variable.shape))
+        elif key.endswith("kernel") and ("last_layer" in key or "transformer_class" in key):
+            variable.assign(rng.normal(size=variable.shape))
+    images = np.stack([photo((65, 81), seed) for seed in range(4)]).astype("f4")
+    with seeded(tf.constant([0, 0])):
+        architecture.forward(tf.constant(images), training=True)  # Settles the statistics.
+    return Predictor(architecture, InputFit((65, 81)))
+
+
+def photo(size, seed=9):
+    scene = SceneSource(count=1, size=max(size), seed=seed)[0].image[: size[0], : size[1]]
+    return scene // 2 + np.random.default_rng(seed).integers(0, 60, scene.shape, np.uint8)
+
+
+def agreement(outputs, prediction):
+    maps = prediction.maps
+    same = outputs["semantic_pred"][0] == maps.semantic
+    assert len(np.unique(maps.semantic)) > 1
+    if prediction.is_panoptic:
+        assert len(prediction.segments) > 1
+        same &= outputs["panoptic_pred"][0] == maps.category * 1000 + maps.instance
+    return np.mean(same)
+
+
+@pytest.mark.parametrize("method", ARCHITECTURES)
+def test_a_saved_model_equals_the_predictor(method, tmp_path):
+    predictor = lively_predictor(method=method)
+    export_model(predictor, "saved_model", str(tmp_path))
+    model = tf.saved_model.load(tmp_path)
+    for image in (photo((40, 70)), photo((150, 90))):
+        assert agreement(model(image), predictor(image)) == 1
+    table = json.loads((tmp_path / "assets.extra/classes.json").read_text())
+    assert len(table["categories"]) == predictor.architecture.info.num_classes
+    if method == "panoptic_deeplab":
+        assert model(image)["offset_map"].shape == (1, 150, 90, 2)
+        script = f"""import sys; sys.modules["deeplab"] = sys.modules["trainer"] = None
+import tensorflow as tf
+serve = tf.saved_model.load({str(tmp_path)!r}).signatures["serving_default"]
+assert serve(tf.zeros([9, 5, 3], tf.uint8))["panoptic_pred"].shape == (1, 9, 5)"""
+        subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("backbone", ["resnet18", "mobilenet_v3_small"])
+def test_tflite_and_onnx_agree_with_the_predictor(backbone, tmp_path):
+    predictor = lively_predictor(f'model_options.backbone={{name: "{backbone}"}}')
+    image = photo((70, 100))
+    for kind in ("tflite", "onnx"):
+        export_model(predictor, kind, f"{tmp_path}/model.{kind}", image.shape[:2])
+        assert (tmp_path / f"model.{kind}.classes.json").exists()
+
+    lite = Interpreter(f"{tmp_path}/model.tflite").get_signature_runner()
+    assert agreement(lite(input_tensor=image), predictor(image)) >= 0.995
+    names = ["panoptic_pred", "semantic_pred"]
+    maps = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(names, {"input_tensor": image})
+    assert agreement(dict(zip(names, maps, strict=True)), predictor(image)) >= 0.995
+
+
+def test_an_export_that_differs_is_not_written(tmp_path, monkeypatch):
+    predictor, convert = lively_predictor(method="deeplab_v3"), tflite.convert
+
+    def convert_and_drift(*arguments):
+        content = convert(*arguments)
+        predictor.architecture.network.variables[-1].assign_add([3, 0, 0, 0, 0, 0])
+        return content
+
+    monkeypatch.setattr(tflite, "convert", convert_and_drift)
+    with pytest.raises(ExportError, match="agrees with the trained one on only"):
+        export_model(predictor, "tflite", f"{tmp_path}/model.tflite")
+    assert not list(tmp_path.iterdir())

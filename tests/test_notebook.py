@@ -1,0 +1,34 @@
+import nbformat
+from nbclient import NotebookClient
+
+from tests.support.reference import ROOT
+
+# The notebook's own run stands in for the published checkpoint, on a server of ours.
+STAND_IN = """
+import shutil
+from deeplab.weights import sources
+shutil.make_archive(PUBLISHED, "gztar", run_folder / "best")
+sources.PUBLISHED_URL, PUBLISHED_CONFIG = {url!r} + "/{{}}.tar.gz", config
+"""
+
+
+def test_the_notebook_runs_from_top_to_bottom(tmp_path, monkeypatch, server):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DEEPLAB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    notebook = nbformat.read(ROOT / "notebooks/demo.ipynb", as_version=4)
+    small = [
+        "trainer_options.solver_options.training_number_of_steps=2",
+        "train_dataset_options.generated_scenes.count=8",
+        "eval_dataset_options.generated_scenes.count=2",
+    ]
+    (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
+    settings.source += f"\nOVERRIDES = {small}"
+    notebook.cells.insert(-1, nbformat.v4.new_code_cell(STAND_IN.format(url=server.url)))
+
+    NotebookClient(notebook, timeout=600).execute()
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
+    assert (tmp_path / "demo_step_2/saved_model.pb").exists()
+    assert server.requests == ["/resnet50_os32_panoptic_deeplab_coco_train_2.tar.gz"]

@@ -1,0 +1,100 @@
+"""Fills the page's template in. Jinja escapes every value, so names stay text."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+from rich.table import Table
+
+from deeplab.architectures.base import Architecture
+from deeplab.datasets.files import gfile, read_bytes, write_bytes
+from trainer.overview import describe_model
+from trainer.report.gallery import Gallery
+from trainer.run_folder import RunFolder
+from trainer.tables import percent
+
+_SCORES = {
+    "pq": "PQ",
+    "pq_things": "PQ, things",
+    "pq_stuff": "PQ, stuff",
+    "miou": "mIoU",
+    "ap": "Mask AP",
+}
+
+Entry = Mapping[str, Any]
+
+
+def write_report(
+    folder: RunFolder,
+    architecture: Architecture,
+    entries: Sequence[Entry],
+    table: Table | None,
+    gallery: Gallery,
+) -> None:
+    """`entries` are those of metrics.jsonl. The other arguments are of the last evaluation."""
+    latest = next(entry for entry in reversed(entries) if entry["split"] == "eval")
+    losses = {key for entry in entries for key in entry if key.endswith("_loss")}
+    shown = sorted(key for key in losses if key.startswith("train") or "total" in key)
+    charts = {
+        "Losses": _chart(entries, {key: key.replace("_", " ")[:-5] for key in shown}, log=True),
+        "Validation scores, %": _chart(entries, _SCORES, factor=100),
+    }
+    template = (resources.files(__package__) / "page.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        name=architecture.config.experiment_name,
+        model=describe_model(architecture),
+        latest=latest,
+        scores={title: latest[k] for k, title in _SCORES.items() if latest.get(k) is not None},
+        charts={title: chart for title, chart in charts.items() if chart},
+        headings=[column.header for column in table.columns] if table else [],
+        rows=list(zip(*(c.cells for c in table.columns), strict=True)) if table else [],
+        measure="PQ" if architecture.is_panoptic else "Pixel accuracy",
+        gallery=gallery.ends(),
+        info=architecture.info,
+        texts={
+            "First weights": _text_of(folder.load_report_path) or "Random.",
+            "Config": _text_of(folder.config_path),
+        },
+        percent=percent,
+        jpeg=_jpeg,
+    )
+    write_bytes(folder.report_path, page.encode(errors="replace"))
+
+
+def _chart(
+    entries: Sequence[Entry], curves: Mapping[str, str], *, factor: int = 1, log: bool = False
+) -> str:
+    figure = Figure(figsize=(5.4, 3.3), layout="constrained")
+    axes = figure.subplots()
+    for key, label in curves.items():
+        if points := [(e["step"], factor * e[key]) for e in entries if e.get(key) is not None]:
+            marker = "o" if len(points) < 25 else ""
+            axes.plot(*zip(*points, strict=True), label=label, marker=marker, markersize=4)
+    if not axes.lines:
+        return ""
+    axes.set(xlabel="Step", yscale="log" if log else "linear")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    figure.savefig(content := io.BytesIO(), format="svg")
+    return _data_url("svg+xml", content)
+
+
+def _jpeg(image: Image.Image) -> str:
+    image.save(content := io.BytesIO(), "JPEG", quality=85)
+    return _data_url("jpeg", content)
+
+
+def _data_url(kind: str, content: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def _text_of(path: str) -> str:
+    return read_bytes(path).decode() if gfile.exists(path) else ""
