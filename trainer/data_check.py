@@ -21,7 +21,7 @@ from trainer.terminal import Terminal
 
 def check_data(config: ExperimentOptions, sheet: str) -> None:
     terminal = Terminal()
-    splits = [split for split in (TRAIN_SPLIT, EVAL_SPLIT) if config.HasField(split)]  # type: ignore[arg-type]
+    splits = [split for split in (TRAIN_SPLIT, EVAL_SPLIT) if config.HasField(split)]
     notes, problems = check_config(config, splits or [TRAIN_SPLIT]), []
     audits: dict[str, Audit] = {}
     for split in splits:

@@ -30,7 +30,7 @@ def trace(
         outputs = map_present(operator.itemgetter(0), predictor.forward(image[None]))
         maps = undo_fit(architecture.postprocess(outputs, predictor.fit.size), fitted, image_size)
         named = {"semantic_pred": maps.semantic, "semantic_scores": maps.class_score}
-        if maps.category is not None:
+        if maps.category is not None and maps.instance is not None:
             divisor = architecture.info.label_divisor
             named["panoptic_pred"] = maps.category * divisor + maps.instance % divisor
             named |= {"instance_pred": maps.instance, "instance_scores": maps.instance_score}

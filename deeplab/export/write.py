@@ -1,7 +1,9 @@
 """Converts, proves and only then writes an exported model."""
 
+import contextlib
 import importlib
 import posixpath
+from collections.abc import Iterator
 
 from deeplab.datasets import class_file
 from deeplab.datasets.files import gfile, new_folder, write_bytes
@@ -36,8 +38,10 @@ def export_model(predictor: Predictor, kind: str, path: str, size: Size | None =
             fix = "onnxruntime tf2onnx" if kind == "onnx" else "ai-edge-litert"
             raise ExportError(f"{error.name} is not installed. Run: pip install {fix}") from None
         with native_log_hidden():
-            content = converter.convert(predictor, (height, width))
-            agreement = verify(converter.load(content), predictor, (height, width))
+            with _explaining_failure(runtime):
+                content = converter.convert(predictor, (height, width))
+                run = converter.load(content)
+            agreement = verify(run, predictor, (height, width))
         table, shape = f"{path}.{class_file.FILE_NAME}", f"{height}, {width}"
         class_file.write_class_file(table, info)
         write_bytes(path, content)
@@ -45,3 +49,14 @@ def export_model(predictor: Predictor, kind: str, path: str, size: Size | None =
         f"Wrote {path}, which takes uint8 [{shape}, 3]. Its classes are in {table}\n"
         f"Reloaded in {runtime}, it agrees with the trained model on {agreement:.2%} of the pixels."
     )
+
+
+@contextlib.contextmanager
+def _explaining_failure(runtime: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The converters' errors share no narrower type, and run to pages.
+        cause = " ".join(str(error).split())[:300]
+        raise ExportError(
+            f"This model cannot be converted for {runtime} ({cause}). Use --format saved_model."
+        ) from error

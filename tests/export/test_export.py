@@ -37,6 +37,11 @@ def lively_predictor(*overrides, method="panoptic_deeplab"):
     images = np.stack([photo((65, 81), seed) for seed in range(4)]).astype("f4")
     with seeded(tf.constant([0, 0])):
         architecture.forward(tf.constant(images), training=True)  # Settles the statistics.
+    if method == "max_deeplab":  # Or one class would win in every slot.
+        variables = architecture.network.variables_by_key()
+        logits = architecture.forward(tf.constant(images)).masks.class_logits
+        (bias,) = (v for k, v in variables.items() if v.name == "bias" and "transformer_class" in k)
+        bias.assign_sub(tf.reduce_mean(logits, (0, 1)))
     return Predictor(architecture, InputFit((65, 81)))
 
 
@@ -93,7 +98,7 @@ def test_an_export_that_differs_is_not_written(tmp_path, monkeypatch):
 
     def convert_and_drift(*arguments):
         content = convert(*arguments)
-        predictor.architecture.network.variables[-1].assign_add([3, 0, 0, 0, 0, 0])
+        predictor.architecture.network.variables[-1].assign_add([3.0, 0, 0, 0, 0])
         return content
 
     monkeypatch.setattr(tflite, "convert", convert_and_drift)

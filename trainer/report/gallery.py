@@ -27,7 +27,7 @@ class Exhibit(NamedTuple):
         panels = {"Photo": photo}
         for title, segments in (("Truth", self.truth), ("Prediction", self.prediction)):
             ids = Image.fromarray(segments.numbered()).resize(photo.size, Image.Resampling.NEAREST)
-            left = np.setdiff1d(ids, [0])
+            left = np.setdiff1d(np.asarray(ids), [0])
             small = Segmentation(
                 np.asarray(ids), left, segments.classes[left - 1], segments.crowd[left - 1]
             )
