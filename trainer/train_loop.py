@@ -9,6 +9,7 @@ import orbit
 import tensorflow as tf
 
 from deeplab.errors import TrainingError
+from deeplab.ops.quiet import start_xla
 from trainer.runner_utils import create_loss_metric_dict
 from trainer.step import TOTAL_LOSS, StepReport, TrainingStep
 from trainer.strategy import Devices
@@ -36,6 +37,8 @@ class Trainer(orbit.StandardTrainer):
         super().__init__(dataset, options)
         self.advance: Advance = lambda done, status="": None
         self._step, self._strategy, self._global_step = step, devices.strategy, global_step
+        if devices.xla:
+            start_xla()
         self._compiled = tf.function(step.__call__, jit_compile=devices.xla, autograph=False)
         self._batch_size, self._max_nonfinite_steps, self._say = (
             batch_size,
