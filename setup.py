@@ -17,7 +17,7 @@ setup(
         "deeplab.configs": ["**/*.textproto"],
     },
     install_requires=[
-        "absl-py>=2.1",
+        "absl-py>=1.4",  # A dependency of tf-models-official holds it below 2.
         "ai-edge-litert>=1.0",
         "filelock>=3.13",
         "google-crc32c>=1.6",
