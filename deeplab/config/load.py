@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 
 from deeplab.config import fields
 from deeplab.config.translate import translate_config
-from deeplab.datasets.files import gfile, read_bytes
+from deeplab.datasets.files import gfile, read_text
 from deeplab.errors import ConfigError, suggest
 from deeplab.protos.config_pb2 import ExperimentOptions
 
@@ -76,10 +76,7 @@ def _read_text(path: str) -> str:
     found = next((place for place in places if gfile.exists(place)), None)
     if found is None:
         raise ConfigError(f"The config file {path} does not exist.")
-    try:
-        return read_bytes(found).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return read_text(found)
 
 
 def _field(message: Any, name: str) -> FieldDescriptor:

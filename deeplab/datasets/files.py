@@ -1,6 +1,7 @@
 """Files on any file system that TensorFlow knows, such as gs://."""
 
 import contextlib
+import io
 import json
 import os
 import posixpath
@@ -28,6 +29,14 @@ def read_bytes(path: str) -> bytes:
         raise DataError(f"{path} cannot be read: {error.message}") from None
 
 
+def read_text(path: str) -> str:
+    """With every kind of line ending as "\\n"."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
 def read_url(url: str) -> bytes:
     content = bytearray()
     try:
@@ -50,8 +59,8 @@ def read_json(path: str, object_hook: Callable[[dict[str, Any]], Any] | None = N
         raise
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise DataError(f"{path} is not valid JSON: {error}.") from None
-    except (KeyError, OverflowError, TypeError, ValueError) as error:
-        raise DataError(f"{path} has an entry that cannot be read: {error!r}.") from None
+    except ValueError as error:
+        raise DataError(f"{path}: {error}") from None
 
 
 @contextlib.contextmanager

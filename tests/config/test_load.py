@@ -73,6 +73,8 @@ def test_a_file_from_notepad_reads_the_same(tmp_path):
         codecs.BOM_UTF8 + tiny_text().replace("\n", "\r\n").encode()
     )
     assert load_config(str(path)) == tiny_config()
+    path.write_bytes(f"# A comment\n{tiny_text()}".replace("\n", "\r").encode())
+    assert load_config(str(path)) == tiny_config()
 
 
 def test_recipes_are_found_from_any_folder(tmp_path, monkeypatch):

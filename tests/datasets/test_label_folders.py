@@ -78,6 +78,7 @@ def test_a_binary_mask_has_two_classes_and_no_void():
     ("name", "text"),
     [
         ("labelmap.txt", "# label:color_rgb:parts:actions\nsky:0,0,0::\nroad, wet:9,8,7::\n"),
+        ("class_dict.csv", "name;r;g;b;\rsky;0;0;0;\rroad, wet;9;8;7;\r"),
         ("class_dict.csv", '\ufeffname,r,g,b\r\nsky, 0, 0, 0\r\n"road, wet",9,8,7\r\n\r\n'),
     ],
 )

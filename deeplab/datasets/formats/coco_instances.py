@@ -34,6 +34,14 @@ def compact(row: dict[str, Any]) -> Any:
     """A hook for the JSON parser. COCO's own file would take gigabytes as dicts and lists."""
     if "category_id" not in row or "image_id" not in row:
         return row
+    try:
+        return _parse_annotation(row)
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"annotation {row.get('id')} cannot be read ({cause}).") from None
+
+
+def _parse_annotation(row: dict[str, Any]) -> Annotation:
     shape = parse_shape(row.get("segmentation"))
     has_mask = bool(shape)
     if not has_mask and row.get("bbox"):

@@ -1,11 +1,10 @@
 """The small text files that name the classes of masks."""
 
 import csv
-import io
 import re
 from typing import NamedTuple
 
-from deeplab.datasets.files import read_bytes
+from deeplab.datasets.files import read_text
 from deeplab.datasets.folders import Finder
 from deeplab.datasets.layout import folders_around
 from deeplab.errors import DataError
@@ -36,33 +35,38 @@ def find_legend(folder: str) -> Legend:
 
 
 def read_legend(path: str) -> Legend:
-    """A line is `name`, `name:R,G,B` (CVAT), or in a CSV `value,name` or `name,R,G,B`."""
-    try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if path.lower().endswith(".csv"):
-        rows = list(csv.reader(io.StringIO(text, newline=""), skipinitialspace=True))
-    else:
-        lines = [line for line in text.splitlines() if not line.startswith("#")]
-        colored = [re.fullmatch(r"(.*):(\d+),(\d+),(\d+)(?::.*)?", n.strip()) for n in lines]
-        rows = [list(m.groups()) if m else [n] for m, n in zip(colored, lines, strict=True)]
-    rows = [[cell.strip() for cell in row] for row in rows if "".join(row).strip()]
-    rows = [row for row in rows if row != ["__ignore__"]]  # labelme's name for void.
-    if rows and len(rows[0]) > 1 and not any(cell.isdecimal() for cell in rows[0]):
-        del rows[0]  # Headings.
-
+    """A line is `name` or `name:R,G,B` (CVAT); in a CSV, `value,name` or `name,R,G,B`."""
+    is_table, lines = path.lower().endswith(".csv"), read_text(path).split("\n")
+    rows = _table_rows(lines) if is_table else _list_rows(lines)
     legend = Legend({}, {})
     for position, row in enumerate(rows):
         if len(row) == 2 and row[0].isdecimal():
             legend.names[int(row[0])] = row[1]
-        elif len(row) == 4 and all(cell.isdecimal() and int(cell) < 256 for cell in row[1:]):
+        elif len(row) == 4 and row[0] and all(c.isdecimal() and int(c) < 256 for c in row[1:]):
             legend.names[position] = row[0]
             legend.colors[int.from_bytes(bytes(map(int, row[1:])), "little")] = position
-        elif len(row) == 1 and (position == 0 or not legend.colors):
+        elif len(row) == 1 and not is_table and not legend.colors:
             legend.names[position] = row[0]
         else:
-            raise DataError(f"{path}: {','.join(row)!r} is not `value,name` or `name,R,G,B`.")
+            form = "`value,name` or `name,R,G,B`" if is_table else "`name:R,G,B`"
+            raise DataError(f"{path}: {','.join(row)!r} is not {form}.")
     if len(legend.names) < len(rows) or 0 < len(legend.colors) < len(rows):
         raise DataError(f"{path} gives two classes one value or colour. Give each its own.")
     return legend
+
+
+def _table_rows(lines: list[str]) -> list[list[str]]:
+    # Spreadsheets save with semicolons wherever the comma is the decimal mark.
+    delimiter = max(",;\t", key="".join(lines).count)
+    table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    rows = [[cell.strip() for cell in row] for row in table if "".join(row).strip()]
+    rows = [row if row[-1] else row[:-1] for row in rows]
+    has_headings = rows and not any(cell.isdecimal() for cell in rows[0])
+    return rows[1:] if has_headings else rows
+
+
+def _list_rows(lines: list[str]) -> list[list[str]]:
+    # "__ignore__" is labelme's name for void, and has no value of its own.
+    names = [n for n in map(str.strip, lines) if n and n[0] != "#" and n != "__ignore__"]
+    colored = (re.fullmatch(r"(.*):(\d+), *(\d+), *(\d+)(?::.*)?", name) for name in names)
+    return [list(m.groups()) if m else [name] for m, name in zip(colored, names, strict=True)]
