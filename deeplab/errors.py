@@ -21,6 +21,10 @@ class WeightsError(UserError):
     """Weights that are absent, damaged, or made for another model."""
 
 
+class DamagedError(WeightsError):
+    """A checkpoint that cannot be read whole, or that holds NaN."""
+
+
 class TrainingError(UserError):
     """A job that cannot go on with its present settings."""
 

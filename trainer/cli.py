@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from deeplab.errors import UserError, suggest
+from trainer.stopping import Stopped
 
 # Each is a module in trainer/commands/ with `define(flags)` and `run(flags, *operands)`.
 COMMANDS = {
@@ -39,6 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
+    except Stopped as stop:
+        print(stop, file=sys.stderr)
+        return stop.status
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130

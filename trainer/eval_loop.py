@@ -1,158 +1,124 @@
-"""Orbit's inner evaluation loop."""
+"""Orbit's inner evaluation loop, over every device of every worker."""
 
-import dataclasses
-from collections.abc import Iterator
-from typing import Any
+import concurrent.futures
+import itertools
+from collections.abc import Iterator, Sequence
 
-import keras
-import numpy as np
 import orbit
-import tensorflow as tf
-from rich.table import Table
 
-from deeplab.architectures.inputs import create_target_options
+from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.source import Example, Source
-from deeplab.inference.predictor import Inference, Predictor, map_present
-from deeplab.metrics.average_precision import AveragePrecision
-from deeplab.metrics.mean_iou import MeanIoU
-from deeplab.metrics.overlap import Overlap
-from deeplab.metrics.panoptic_quality import PanopticQuality
-from deeplab.ops.randomness import seeded
-from deeplab.types import EvalBatch
-from trainer import runner_utils, tables
-from trainer.pictures import draw_example, save_pictures
+from deeplab.inference.predictor import Predictor
+from trainer.pictures import save_pictures
 from trainer.raw_predictions import RawWriter
-from trainer.report.gallery import Exhibit, Gallery
-from trainer.step import TOTAL_LOSS
-from trainer.terminal import Advance, Terminal
+from trainer.report.gallery import Gallery
+from trainer.scoring import Examiner, Finding, Tally
+from trainer.stopping import Stopped, StopRequest
+from trainer.terminal import Advance
+from trainer.workers import Workers
+
+Round = list[tuple[int, Example]]
 
 
-@dataclasses.dataclass
-class Tally:
-    """What one evaluation has gathered so far."""
+class Rounds:
+    """One worker's examples, `size` at a time. All workers have equally many, if need be empty."""
 
-    iou: MeanIoU
-    quality: PanopticQuality
-    precision: AveragePrecision
-    losses: dict[str, keras.metrics.Mean] = dataclasses.field(default_factory=dict)
-    pictures: list[dict[str, np.ndarray]] = dataclasses.field(default_factory=list)
-    gallery: Gallery = dataclasses.field(default_factory=Gallery)
-    images: int = 0
+    def __init__(self, source: Source, count: int, size: int, workers: Workers) -> None:
+        self._source = source
+        groups = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        self._own: list[Sequence[int]] = [*groups[workers.index :: workers.count]]
+        self._own += [[]] * (-(-len(groups) // workers.count) - len(self._own))
+
+    def __len__(self) -> int:
+        return len(self._own)
+
+    def __iter__(self) -> Iterator[Round]:
+        examples = map_in_order(self._source.__getitem__, itertools.chain(*self._own))
+        return (list(zip(indices, examples, strict=False)) for indices in self._own)
 
 
 class Evaluator(orbit.StandardEvaluator):
-    """Scores each image at its own size, and saves what `EvaluatorOptions` asks for."""
+    """Scores each image once, at its own size, while the next ones are on the devices."""
 
     def __init__(
-        self, predictor: Predictor, source: Source, save_dir: str, terminal: Terminal
+        self,
+        predictor: Predictor,
+        source: Source,
+        save_dir: str,
+        workers: Workers,
+        stop: StopRequest,
     ) -> None:
-        self._predictor, self._source, self._terminal = predictor, source, terminal
-        self._architecture = architecture = predictor.architecture
-        self._options = architecture.config.evaluator_options
-        self._split = architecture.config.eval_dataset_options
-        dataset = runner_utils.create_dataset(
-            self._split, False, not architecture.is_panoptic, source=source
+        config = predictor.architecture.config
+        self._predictor, self._info, self._workers, self._stop = (
+            predictor,
+            source.info,
+            workers,
+            stop,
         )
-        super().__init__(dataset, orbit.StandardEvaluatorOptions(use_tf_function=False))
-        self.advance: Advance = lambda done, status="": None
-        # Of the last evaluation. Scores are fractions, and None where undefined.
-        self.scores: dict[str, float | None] = {}
-        self.pictures: list[dict[str, np.ndarray]] = []
-        self.table: Table | None = None
-        self.gallery = Gallery()
+        self._options, self._examine = config.evaluator_options, Examiner(predictor, source)
         self._save_dir = self._options.override_save_dir or save_dir
-        self._raw_writer = None
-        if self._options.save_raw_predictions:
-            self._raw_writer = RawWriter(
-                self._save_dir,
-                source.info,
-                panoptic_format=self._options.raw_panoptic_format,
-                dataset_ids=self._options.convert_raw_to_eval_ids,
-            )
-        self._losses = self._compute_losses
-        if self._options.use_tf_function:
-            self._losses = tf.function(self._losses, autograph=False)
+        self._raw_writer = RawWriter(self._save_dir)
+        limit = self._options.eval_steps * config.eval_dataset_options.batch_size
+        self.total_images = min(limit, len(source)) if limit > 0 else len(source)
+        rounds = Rounds(source, self.total_images, predictor.capacity, workers)
+        super().__init__(rounds, orbit.StandardEvaluatorOptions(use_tf_function=False))
+        self.advance: Advance = lambda done, status="": None
+        self._pool = concurrent.futures.ThreadPoolExecutor(min(predictor.capacity, 8))
+        self._start()
 
-    @property
-    def total_images(self) -> int:
-        limit = self._options.eval_steps * self._split.batch_size
-        return min(limit, len(self._source)) if limit > 0 else len(self._source)
+    def rehearse(self) -> None:
+        """Takes the first round through everything but the files, so that faults show early."""
+        self._workers.on_each(lambda: len(list(self._launch(next(iter(self.eval_dataset))))))
 
     def eval_begin(self) -> Tally:
-        info = self._source.info
-        return Tally(MeanIoU(info), PanopticQuality(info), AveragePrecision(info))
+        self._start()
+        return self.tally
 
-    def eval_step(self, iterator: Iterator[EvalBatch]) -> list[tuple[int, Example, Inference]]:
-        batch = EvalBatch(*(values.numpy() for values in next(iterator)))
-        examples = [
-            Example(name.decode(), image[:height, :width], label[:height, :width])
-            for image, label, (height, width), name, _ in zip(*batch, strict=True)
-        ]
-        results = self._predictor.run([example.image for example in examples])
-        return list(zip(batch.example.tolist(), examples, results, strict=True))
+    def eval_step(self, iterator: Iterator[Round]) -> list[Finding]:
+        if next(self._rounds_left, None) is None:
+            raise StopIteration
+        return self._exchange(iterator)
 
-    def eval_reduce(
-        self, state: Tally, step_outputs: list[tuple[int, Example, Inference]]
-    ) -> Tally:
-        labelled = self._split.decode_groundtruth_label
-        for index, example, result in step_outputs:
-            if labelled:
-                self._score(state, index, example, result)
-            if self._raw_writer:
-                self._raw_writer.write(index, example.name, result.prediction)
-            if state.images < self._options.num_vis_samples:
-                state.pictures.append(draw_example(self._architecture, example, result, labelled))
-                if self._options.save_predictions:
-                    save_pictures(self._save_dir, state.images, state.pictures[-1])
-            state.images += 1
+    def eval_reduce(self, state: Tally, step_outputs: list[Finding]) -> Tally:
+        self._workers.on_chief(self._keep, step_outputs)
         self.advance(state.images, "")
         return state
 
     def eval_end(self, state: Tally) -> dict[str, float]:
-        self.pictures, self.gallery = state.pictures, state.gallery
-        self.scores = self._summarize(state)
-        return {name: value for name, value in self.scores.items() if value is not None}
+        self.eval_reduce(state, self._exchange(iter([[]])))
+        return {}
 
-    def _summarize(self, state: Tally) -> dict[str, float | None]:
-        scores: dict[str, float | None] = {**state.quality.result(), **state.iou.result()}
-        if not self._split.decode_groundtruth_label:
-            return {**scores, "images": state.images}
-        if self._architecture.is_panoptic:
-            precision = state.precision.result()
-            scores |= precision if self._options.detailed_ap_metrics else {"ap": precision["ap"]}
-            self.table = tables.quality_table(state.quality, state.iou.per_class())
-        else:
-            self.table = tables.iou_table(state.iou)
-        self._terminal.show(self.table)
-        losses = {mean.name: float(mean.result()) for mean in state.losses.values()}
-        return {**scores, **losses, "images": state.images}
+    def _start(self) -> None:
+        self.tally = Tally(self._info)  # Filled on the chief.
+        self._pending: Iterator[Finding] = iter([])
+        self._own_gallery = Gallery()
+        self._rounds_left = iter(range(len(self.eval_dataset)))
 
-    def _score(self, state: Tally, index: int, example: Example, result: Inference) -> None:
-        info, prediction = self._source.info, result.prediction
-        classes = example.label // info.label_divisor
-        truth = self._source.truth(index, example.label)
-        state.iou.update(classes, prediction.maps.semantic)
-        if prediction.is_panoptic:
-            overlap, own = Overlap.between(truth, prediction.segmentation), PanopticQuality(info)
-            state.quality.update(overlap)
-            state.precision.update(overlap, prediction.scores)
-            own.update(overlap)
-            score = own.result()["pq"]
-        else:
-            right = (classes == prediction.maps.semantic)[classes != info.ignore_label]
-            score = right.mean() if right.size else None
-        if score is not None:
-            exhibit = Exhibit(score, example.name, example.image, truth, prediction.segmentation)
-            state.gallery.offer(exhibit)
-        if self._architecture.loss_names:
-            label = self._predictor.fit.label(tf.constant(example.label), info.void_label)
-            losses = self._losses(label, result.outputs)
-            state.losses = state.losses or runner_utils.create_loss_metric_dict(losses, "eval_")
-            for name, value in losses.items():
-                state.losses[name].update_state(value)
+    def _exchange(self, rounds: Iterator[Round]) -> list[Finding]:
+        """Launches the next round, and gathers every worker's findings of the one before."""
 
-    def _compute_losses(self, label: tf.Tensor, outputs: Any) -> dict[str, tf.Tensor]:
-        targets = self._architecture.targets(label[None], create_target_options(self._split))
-        with seeded(tf.constant([0, 2])):
-            losses = self._architecture.losses(targets, map_present(lambda v: v[None], outputs))
-        return {**losses, TOTAL_LOSS: tf.add_n(list(losses.values()))}
+        def own() -> tuple[int, list[Finding]]:
+            finished, self._pending = self._pending, self._launch(next(rounds))
+            findings = list(finished)
+            for finding in findings:  # Only a worker's own extremes can be everyone's.
+                if finding.exhibit and not self._own_gallery.offer(finding.exhibit):
+                    finding.exhibit = None
+            return self._stop.number, findings
+
+        signals, findings = zip(*self._workers.on_each(own), strict=True)
+        if max(signals):
+            raise Stopped(max(signals))
+        return list(itertools.chain(*findings))
+
+    def _launch(self, examples: Round) -> Iterator[Finding]:
+        if not examples:
+            return iter([])
+        results = self._predictor.run([example.image for _, example in examples])
+        return self._pool.map(self._examine, *zip(*examples, strict=True), results)
+
+    def _keep(self, findings: list[Finding]) -> None:
+        for finding in findings:
+            self.tally.add(finding)
+            self._raw_writer.write(finding.index, finding.name, finding.files)
+            if self._options.save_predictions:
+                save_pictures(self._save_dir, finding.index, finding.pictures)

@@ -2,9 +2,10 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
+from deeplab.architectures.trained import require_known_format
 from deeplab.architectures.validate import check_config, match_class_count
 from deeplab.config import fields
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
@@ -31,6 +32,7 @@ _FREE_FIELDS = (
     "dropout",
     "_sample_",
 )
+_PLACES = ("file_pattern", "image_dir", "label_dir", "initial_checkpoint", "pretrained_weights")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Experiment:
         config = copy.deepcopy(config)
         notes = check_config(config, SPLITS_OF_MODE[mode])
         folder = RunFolder(model_dir, config.experiment_name)
+        require_known_format(folder.path)
         earlier = folder.read_config() if folder.latest_checkpoint() else None
 
         known = stated_classes(config.train_dataset_options)
@@ -65,6 +68,25 @@ class Experiment:
         if earlier:
             _require_same_model(config, info, earlier, folder)
         return cls(config, info, sources, folder, notes)
+
+    def fingerprint(self) -> dict[str, str]:
+        """What the workers of one job must agree on. Each may mount the files elsewhere."""
+        settings = {
+            path: str(getattr(owner, field.name))
+            for path, owner, field in fields.walk(self.config)
+            if field.name not in _PLACES
+        }
+        return settings | {f"images in {k}": str(len(v)) for k, v in self.sources.items()}
+
+
+def require_same_job(fingerprints: Sequence[Mapping[str, str]]) -> None:
+    chiefs, *others = fingerprints
+    for number, own in enumerate(others, start=1):
+        if keys := sorted({key for key, _ in chiefs.items() ^ own.items()}):
+            raise ConfigError(
+                f"Worker {number} and the chief differ in {keys[0]}: {own.get(keys[0])} and "
+                f"{chiefs.get(keys[0])}. Give every worker the same config, flags and data."
+            )
 
 
 def _open_split(config: ExperimentOptions, split: str, known: DatasetInfo | None) -> Source:

@@ -1,8 +1,12 @@
-"""Puts a job together, and runs its mode on an Orbit controller."""
+"""Puts a job together, and runs its mode on an Orbit controller.
+
+Every worker runs all of this in step. What touches the run's folder goes through `on_chief`.
+"""
 
 import contextlib
 import functools
 import io
+from collections.abc import Iterator
 from typing import Any
 
 import orbit
@@ -12,22 +16,21 @@ from deeplab.architectures.catalog import architecture_of
 from deeplab.architectures.inputs import create_fit
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
 from deeplab.data.pipeline import data_errors
-from deeplab.errors import WeightsError
+from deeplab.errors import DamagedError, WeightsError
 from deeplab.inference.predictor import Predictor
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.weights.checkpoint import checkpoint_of
-from deeplab.weights.report import LoadReport
 from trainer import overview, restore, runner_utils
 from trainer.eval_loop import Evaluator
-from trainer.experiment import Experiment
-from trainer.journal import Journal
-from trainer.pictures import side_by_side
-from trainer.report.page import write_report
+from trainer.experiment import Experiment, require_same_job
+from trainer.memory import EVALUATION, TRAINING, explaining_memory
+from trainer.recorder import Recorder
 from trainer.step import TrainingStep
-from trainer.strategy import Devices, choose_devices
-from trainer.tables import percent
+from trainer.stopping import Stopped, StopRequest
+from trainer.strategy import Devices, check_batch_size, choose_devices
 from trainer.terminal import Terminal
 from trainer.train_loop import Trainer
+
+_STEPS_BEFORE_PROFILE = 3  # These compile and fill buffers.
 
 
 def run_job(
@@ -37,36 +40,45 @@ def run_job(
     *,
     num_gpus: int | None = None,
     master: str | None = None,
+    profile_steps: int = 0,
 ) -> None:
     """What `deeplab train` does. Raises a `UserError` for any mistake of the user's."""
-    terminal = Terminal()
-    devices = choose_devices(num_gpus, master)
-    terminal.say(f"Device: {devices.description}")
-    Job(Experiment.prepare(config, mode, model_dir), devices, terminal).run(mode)
+    devices = choose_devices(num_gpus, master, Terminal().say)
+    Terminal().say(f"Device: {devices}")
+    workers, experiments = devices.workers, []
+
+    def prepare() -> Any:
+        experiments.append(Experiment.prepare(config, mode, model_dir))
+        return experiments[0].fingerprint()
+
+    with workers.watching(), data_errors():
+        require_same_job(workers.on_each(prepare))
+        Job(experiments[0], devices, Terminal(quiet=not workers.is_chief)).run(mode, profile_steps)
 
 
 class Job:
-    """Nothing is written to the run's folder until a first step or evaluation has succeeded."""
-
     def __init__(self, experiment: Experiment, devices: Devices, terminal: Terminal) -> None:
         self._experiment, self._devices, self._terminal = experiment, devices, terminal
         self._config, self._folder = experiment.config, experiment.folder
-        self._last_step = self._config.trainer_options.solver_options.training_number_of_steps
-        self._journal = Journal(self._folder.path)
-        self._has_started = False
-        self._load_report: LoadReport | None = None
+        self._options = options = self._config.trainer_options
+        self._last_step = options.solver_options.training_number_of_steps
+        self._evaluates = EVAL_SPLIT in experiment.sources
+        self._xla = options.use_xla if options.HasField("use_xla") else devices.kind != "CPU"
+        self._on_chief, self._stop = devices.workers.on_chief, StopRequest()
+        self._saved_step = 0
         for note in experiment.notes:
             terminal.say(f"Note: {note}")
         for split, source in experiment.sources.items():
             terminal.say(f"Data: {len(source):,} images in {split}")
 
-        trains = TRAIN_SPLIT in experiment.sources
-        if trains:
-            devices.check_batch_size(self._config.train_dataset_options.batch_size)
+        if trains := TRAIN_SPLIT in experiment.sources:
+            batch_size = self._config.train_dataset_options.batch_size
+            check_batch_size(batch_size, devices.replicas, options.accumulation_steps)
         with devices.strategy.scope():
             self.architecture = architecture_of(self._config)(self._config, experiment.info)
             self.global_step = orbit.utils.create_global_step()
             self._training = TrainingStep(self.architecture, self.global_step) if trains else None
+        self._recorder = Recorder(self._folder, self.architecture, self.global_step, terminal)
         terminal.say(overview.describe_model(self.architecture))
         if self._training:
             terminal.say(overview.describe_groups(self._config, self._training.groups))
@@ -75,79 +87,105 @@ class Job:
     def step(self) -> int:
         return int(self.global_step.numpy())
 
-    def run(self, mode: str) -> None:
-        with contextlib.closing(self._journal), data_errors():
-            if mode == "continuous_eval":
+    def run(self, mode: str, profile_steps: int = 0) -> None:
+        with self._recorder:
+            if self._training:
+                self._train(self._training, profile_steps)
+            elif mode == "continuous_eval":
                 self._evaluate_continuously()
-            elif mode == "eval":
-                self._evaluate_once()
             else:
-                self._train()
+                self._evaluate_once()
 
-    def _train(self) -> None:
-        assert self._training
-        say = self._terminal.say
-        if latest := self._folder.latest_checkpoint():
-            restore.restore_run(
-                latest, self.architecture, self.global_step, self._training.state(), say
-            )
+    def _train(self, training: TrainingStep, profile_steps: int) -> None:
+        say, recorder = self._terminal.say, self._recorder
+        if resumed := self._on_chief(recorder.claim, self._evaluates):
+            self._restore(resumed)
         else:
-            self._load_report = restore.initialize(self.architecture, say)
-        evaluates = EVAL_SPLIT in self._experiment.sources
-        if self.step >= self._last_step:
+            recorder.load_report = restore.initialize(self.architecture, say)
+            training.average.start_from_network()
+        first_step = self._saved_step = self.step
+        is_owed = self._evaluates and self._is_due(self._config.evaluator_options.eval_interval)
+        if is_owed and not self._on_chief(recorder.journal.has_evaluated, first_step):
+            self._evaluate(keep_best=True)
+        elif self._evaluates and first_step < self._last_step:
+            with explaining_memory(EVALUATION):
+                self._controller.evaluator.rehearse()
+        if first_step >= self._last_step:
             say(f"Training is complete. Raise training_number_of_steps above {self.step} to go on.")
-            done = any(
-                e["split"] == "eval" and e["step"] == self.step for e in self._journal.entries()
-            )
-            if evaluates and not done:
-                self._evaluate(keep_best=True)
             return
+
         say(f"Training into {self._folder.path}. The first step compiles, and takes longer.")
-        interval = self._config.evaluator_options.eval_interval if evaluates else self._last_step
-        controller = self._controller
-        with self._terminal.progress("Step", self._last_step) as controller.trainer.advance:
-            while self.step < self._last_step:
-                with _without_orbit_log():
-                    controller.train(min(_next_multiple(self.step, interval), self._last_step))
-                if evaluates:
-                    self._evaluate(keep_best=True)
+        begin = functools.partial(recorder.begin, resumed, first_step)
+        self._controller.train_actions = (
+            lambda _: self.step == first_step + 1 and self._on_chief(begin),
+            self._log_and_save,
+        )
+        with (
+            self._saving_on_signal(),
+            self._terminal.progress("Step", self._last_step) as self._controller.trainer.advance,
+        ):
+            self._train_until(first_step + 1)
+            if profile_steps:
+                self._train_until(self.step + _STEPS_BEFORE_PROFILE)
+                with self._profiling():
+                    self._train_until(self.step + profile_steps)
+            self._train_until(self._last_step)
         say(f"Finished at step {self.step}. The run is in {self._folder.path}")
 
+    def _train_until(self, step: int) -> None:
+        interval = self._config.evaluator_options.eval_interval
+        while self.step < (goal := min(step, self._last_step)):
+            with _without_orbit_log(), explaining_memory(TRAINING):
+                self._controller.train(min(_next_multiple(self.step, interval), goal))
+            if self._evaluates and self._is_due(interval):
+                self._evaluate(keep_best=True)
+
     def _evaluate_once(self) -> None:
-        if latest := self._folder.latest_checkpoint():
-            restore.restore_run(latest, self.architecture, self.global_step, {}, self._terminal.say)
+        if latest := self._on_chief(self._folder.latest_sound_checkpoint, self._terminal.say):
+            self._restore(latest)
         else:
-            self._load_report = restore.restore_initial_model(self.architecture, self._folder.path)
-            self._terminal.say(self._load_report)
+            report = restore.restore_initial_model(self.architecture, self._folder.path)
+            self._terminal.say(report)
+            self._recorder.load_report = report
         self._evaluate(keep_best=False)
 
     def _evaluate_continuously(self) -> None:
-        timeout = self._config.evaluator_options.continuous_eval_timeout
-        self._terminal.say(f"Watching {self._folder.path} for checkpoints.")
-        for prefix in self._folder.watch(None if timeout < 0 else timeout):
-            restore.restore_run(prefix, self.architecture, self.global_step, {}, self._terminal.say)
-            self._evaluate(keep_best=True)
+        say, timeout = self._terminal.say, self._config.evaluator_options.continuous_eval_timeout
+        say(f"Watching {self._folder.path} for checkpoints.")
+        seen: list[str] = []
+        wait = functools.partial(self._folder.wait_for_checkpoint, seen, timeout)
+        while prefix := self._on_chief(wait):
+            seen.append(prefix)
+            try:
+                self._restore(prefix)
+            except DamagedError:
+                say(f"{prefix} was deleted or is damaged. Waiting for the next.")
+                continue
+            if self._on_chief(self._recorder.journal.has_evaluated, self.step):
+                say(f"Step {self.step} has been evaluated before.")
+            else:
+                self._evaluate(keep_best=True)
             if self.step >= self._last_step:
                 return
         if not self.step:
             raise WeightsError(
-                f"No checkpoint appeared in {self._folder.path} in {timeout} seconds."
+                f"No sound checkpoint appeared in {self._folder.path} in {timeout} seconds."
             )
-        self._terminal.say(
-            f"No new checkpoint for {timeout} seconds; stopping at step {self.step}."
-        )
+        say(f"No new checkpoint for {timeout} seconds; stopping at step {self.step}.")
+
+    def _restore(self, prefix: str) -> None:
+        arguments = (self.architecture, self.global_step, self._training, self._terminal.say)
+        self._devices.workers.on_each(lambda: restore.restore_run(prefix, *arguments))
 
     @functools.cached_property
     def _controller(self) -> orbit.Controller:
-        """Made once the weights are in place. Saving and logging are its actions."""
-        evaluates = EVAL_SPLIT in self._experiment.sources
+        """Made once the weights are in place. Logging and saving are its actions."""
         return orbit.Controller(
             strategy=self._devices.strategy,
             global_step=self.global_step,
             trainer=self._create_trainer(self._training) if self._training else None,
-            evaluator=self._create_evaluator() if evaluates else None,
+            evaluator=self._create_evaluator() if self._evaluates else None,
             steps_per_loop=self._loop_length,
-            train_actions=[self._start_run, self._log_training, self._save_checkpoint],
         )
 
     def _create_trainer(self, step: TrainingStep) -> Trainer:
@@ -159,18 +197,21 @@ class Job:
                 is_training=True,
                 only_semantic_annotations=not self.architecture.is_panoptic,
                 source=self._experiment.sources[TRAIN_SPLIT],
-                seed=self._config.trainer_options.seed,
+                seed=self._options.seed,
                 first_step=self.step,
+                passes=step.passes,
                 input_context=input_context,
             )
 
         return Trainer(
             step,
-            orbit.utils.make_distributed_dataset(self._devices.strategy, dataset),
+            self._devices.distribute(dataset),
             self._devices,
             self.global_step,
+            xla=self._xla,
+            stop=self._stop,
             batch_size=options.batch_size,
-            max_nonfinite_steps=self._config.trainer_options.max_nonfinite_steps,
+            max_nonfinite_steps=self._options.max_nonfinite_steps,
             say=self._terminal.say,
         )
 
@@ -183,78 +224,62 @@ class Job:
             scales=options.eval_scales,
             flip=options.add_flipped_images,
             batch_size=min(split.batch_size, len(source)),
-            xla=self._devices.xla,
+            strategy=self._devices.strategy,
+            xla=self._xla,
             eager=not options.use_tf_function,
         )
-        return Evaluator(predictor, source, f"{self._folder.path}/vis", self._terminal)
+        save_dir = f"{self._folder.path}/vis"
+        return Evaluator(predictor, source, save_dir, self._devices.workers, self._stop)
 
     def _loop_length(self, step: int) -> int:
-        """Ends inner loops on the steps that log or save, and after the very first."""
-        options = self._config.trainer_options
-        intervals = (
+        """Ends inner loops on the steps that log or save."""
+        options = self._options
+        every = (
             options.steps_per_loop,
             options.save_summaries_steps,
             options.save_checkpoints_steps,
         )
-        return (
-            int(min(_next_multiple(step, n) for n in intervals) - step) if self._has_started else 1
-        )
+        return int(min(_next_multiple(step, interval) for interval in every) - step)
 
     def _is_due(self, interval: int) -> bool:
-        return self.step % interval == 0 or self.step == self._last_step
+        return self.step > 0 and (self.step % interval == 0 or self.step >= self._last_step)
 
-    def _start_run(self, _: Any) -> None:
-        if not self._has_started:
-            self._folder.describe(self._config, self._load_report)
-            self._journal.forget_after(self.step - 1)
-            self._has_started = True
+    def _log_and_save(self, _: Any) -> None:
+        if self._is_due(self._options.save_summaries_steps):
+            self._on_chief(self._recorder.log_training, self._controller.trainer.take_summary())
+        if self._is_due(self._options.save_checkpoints_steps):
+            self._save()
 
-    def _log_training(self, _: Any) -> None:
-        options = self._config.trainer_options
-        if self._is_due(options.save_summaries_steps):
-            if options.save_histograms:
-                self._journal.record_histograms(
-                    self.step, self.architecture.network.variables_by_key()
-                )
-            self._journal.record("train", self.step, self._controller.trainer.take_summary())
-
-    def _save_checkpoint(self, _: Any) -> None:
-        options = self._config.trainer_options
-        if self._training and self._is_due(options.save_checkpoints_steps):
-            checkpoint = self._checkpoint(**self._training.state())
-            self._folder.save(checkpoint, self.step, keep=options.num_checkpoints_to_keep)
-
-    def _checkpoint(self, **state: Any) -> tf.train.Checkpoint:
-        items = self.architecture.network.checkpoint_items
-        return checkpoint_of({**items, "global_step": self.global_step, **state})
+    def _save(self) -> None:
+        if self._training and self.step != self._saved_step:
+            with self._training.average.swapped():
+                state = self._training.state() | self._training.average.state()
+                self._on_chief(self._recorder.save, state)
+            self._saved_step = self.step
 
     def _evaluate(self, *, keep_best: bool) -> None:
         evaluator = self._controller.evaluator
-        with (
-            self._terminal.progress(
-                "Evaluating", evaluator.total_images, quiet_start=True
-            ) as evaluator.advance,
-            _without_orbit_log(),
-        ):
-            self._controller.evaluate(self._config.evaluator_options.eval_steps)
-        scores = evaluator.scores
-        if not self._folder.read_config():
-            self._folder.describe(self._config, self._load_report)
-        self._journal.record_pictures(self.step, [side_by_side(p) for p in evaluator.pictures])
-        self._journal.record("eval", self.step, scores)
-        titles = {"pq": "PQ", "miou": "mIoU", "ap": "mask AP"}
-        shown = [
-            f"{title} {percent(scores[k])}"
-            for k, title in titles.items()
-            if scores.get(k) is not None
-        ]
-        metric = "pq" if self.architecture.is_panoptic else "miou"
-        if keep_best and self._folder.save_if_best(self._checkpoint(), self.step, scores, metric):
-            shown.append("the best so far")
-        entries = self._journal.entries()
-        write_report(self._folder, self.architecture, entries, evaluator.table, evaluator.gallery)
-        verdict = ", ".join(shown) or "no labels to score"
-        self._terminal.say(f"Step {self.step}, {scores['images']} images: {verdict}")
+        with self._training.average.swapped() if self._training else contextlib.nullcontext():
+            bar = self._terminal.progress("Evaluating", evaluator.total_images, quiet_start=True)
+            with bar as evaluator.advance, _without_orbit_log(), explaining_memory(EVALUATION):
+                self._controller.evaluate()
+            self._on_chief(self._recorder.log_evaluation, evaluator.tally, keep_best)
+
+    @contextlib.contextmanager
+    def _saving_on_signal(self) -> Iterator[None]:
+        with self._stop.listening():
+            try:
+                yield
+            except Stopped:
+                self._save()
+                self._terminal.say(f"Saved at step {self.step}. The same command resumes.")
+                raise
+
+    def _profiling(self) -> contextlib.AbstractContextManager[Any]:
+        if not self._devices.workers.is_chief:
+            return contextlib.nullcontext()
+        self._terminal.say(f"Recording a profile for TensorBoard in {self._folder.path}/train")
+        return tf.profiler.experimental.Profile(f"{self._folder.path}/train")
 
 
 def _next_multiple(step: int, interval: int) -> int:

@@ -114,7 +114,9 @@ class GroupOptimizer:
             self.optimizer.update_step(gradient, variable, rate)
 
     def count_update(self, happened: tf.Tensor) -> None:
-        self.optimizer.iterations.assign_add(tf.cast(happened, self.optimizer.iterations.dtype))
+        # Keras's own `assign_add` would consult the other replicas, which XLA does not allow.
+        count = self.optimizer.iterations.value
+        tf.raw_ops.AssignAddVariableOp(resource=count.handle, value=tf.cast(happened, count.dtype))
 
     def state(self) -> dict[str, keras.Variable]:
         """Everything that a resumed run needs, by checkpoint key."""

@@ -2,11 +2,12 @@
 
 import io
 import posixpath
+from collections.abc import Mapping
 
 import numpy as np
 
 from deeplab.datasets.files import write_bytes
-from deeplab.datasets.images import write_png
+from deeplab.datasets.images import encode_png
 from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import ConfigError
 from deeplab.inference.prediction import Prediction
@@ -14,15 +15,12 @@ from deeplab.inference.prediction import Prediction
 _FIELD = "evaluator_options.raw_panoptic_format"
 
 
-class RawWriter:
-    """Writes raw_semantic/NAME.png and raw_panoptic/NAME.png or .npy."""
+class RawEncoder:
+    """Gives the content of raw_semantic/*.png and raw_panoptic/*.png or .npy, by that pattern."""
 
-    def __init__(
-        self, folder: str, info: DatasetInfo, *, panoptic_format: str, dataset_ids: bool
-    ) -> None:
-        self._folder, self._format = folder, panoptic_format
+    def __init__(self, info: DatasetInfo, *, panoptic_format: str, dataset_ids: bool) -> None:
+        self._format = panoptic_format
         self._ids = info.category_ids if dataset_ids else np.arange(len(info.category_ids))
-        self._owners: dict[str, int] = {}
         lowest, highest = self._ids.min(), self._ids.max()
         if lowest < 0 or highest > 65535:
             raise ConfigError(
@@ -35,13 +33,11 @@ class RawWriter:
             )
         self._id_type = np.uint8 if highest <= 255 else np.uint16
 
-    def write(self, index: int, name: str, prediction: Prediction) -> None:
-        stem, maps = self._stem(index, name), prediction.maps
-        semantic = self._ids[maps.semantic].astype(self._id_type)
-        write_png(f"{self._folder}/raw_semantic/{stem}.png", semantic)
+    def __call__(self, name: str, prediction: Prediction) -> dict[str, bytes]:
+        maps = prediction.maps
+        files = {"raw_semantic/*.png": encode_png(self._ids[maps.semantic].astype(self._id_type))}
         if not prediction.is_panoptic:
-            return
-        path = f"{self._folder}/raw_panoptic/{stem}"
+            return files
         ids, instances = self._ids[maps.category], np.asarray(maps.instance)
         if self._format == "three_channel_png":
             channels = np.stack([ids, instances // 256, instances % 256], axis=-1)
@@ -50,14 +46,25 @@ class RawWriter:
         if self._format == "two_channel_numpy_array":
             content = io.BytesIO()
             np.save(content, channels.astype(np.int32))
-            write_bytes(f"{path}.npy", content.getvalue())
+            files["raw_panoptic/*.npy"] = content.getvalue()
         elif channels.max() <= 255:
-            write_png(f"{path}.png", channels.astype(np.uint8))
+            files["raw_panoptic/*.png"] = encode_png(channels.astype(np.uint8))
         else:
             raise ConfigError(
                 f"{_FIELD}: {name} has {instances.max()} instances of one class, too many for "
                 f'{self._format!r}. Use "three_channel_png", or lower keep_k_centers.'
             )
+        return files
+
+
+class RawWriter:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._owners: dict[str, int] = {}
+
+    def write(self, index: int, name: str, files: Mapping[str, bytes]) -> None:
+        for pattern, content in files.items():
+            write_bytes(f"{self._folder}/{pattern.replace('*', self._stem(index, name))}", content)
 
     def _stem(self, index: int, name: str) -> str:
         """A file name inside the folder, that no other example has."""

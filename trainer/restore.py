@@ -1,6 +1,6 @@
 """Where a job's weights come from: its own checkpoint, or those that the config names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import tensorflow as tf
 
@@ -10,10 +10,12 @@ from deeplab.config.check import check_placeholders
 from deeplab.config.review import Review
 from deeplab.errors import WeightsError, blaming
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.weights.checkpoint import CheckpointFile, Variable
+from deeplab.weights.checkpoint import CheckpointFile
 from deeplab.weights.load import load_weights
 from deeplab.weights.report import LoadReport
+from trainer.average import TRAINING_WEIGHTS
 from trainer.runner_utils import maybe_load_checkpoint
+from trainer.step import TrainingStep
 
 _INITIAL = "model_options.initial_checkpoint"
 _PRETRAINED = "model_options.backbone.pretrained_weights"
@@ -66,21 +68,29 @@ def restore_run(
     prefix: str,
     architecture: Architecture,
     global_step: tf.Variable,
-    training_state: Mapping[str, Variable],
+    training: TrainingStep | None,
     say: Say,
 ) -> None:
-    """Restores the whole network and the step, and the optimizers if the checkpoint has ours."""
+    """Restores the whole network and the step, and for `training` whatever else there is."""
     file = CheckpointFile(prefix)
     load_weights(file, architecture.network.checkpoint_items, complete=True)
-    state = {key: variable for key, variable in training_state.items() if file.find(key)}
-    lost = sorted({key.partition("/")[0] for key in training_state.keys() - state.keys()})
-    state = {key: variable for key, variable in state.items() if not key.startswith(tuple(lost))}
     if file.find("global_step"):
-        state["global_step"] = global_step
-    file.restore(state)
+        file.restore({"global_step": global_step})
     say(f"Restored step {int(global_step.numpy())} from {prefix}")
+    if not training:
+        return
+    training.average.start_from_network()
+    weights = architecture.network.variables_by_key()
+    if file.find(f"{TRAINING_WEIGHTS}/{next(iter(weights))}"):
+        file.restore({f"{TRAINING_WEIGHTS}/{key}": value for key, value in weights.items()})
+    state = training.state()
+    lost = sorted({key.partition("/")[0] for key in state if not file.find(key)})
+    file.restore({key: value for key, value in state.items() if not key.startswith(tuple(lost))})
     if lost:
-        say(f"The checkpoint has no state that fits {' and '.join(lost)}, so that starts afresh.")
+        say(
+            f"The checkpoint has no state that fits {' and '.join(lost)}, so that starts afresh. "
+            "The weights and the learning-rate schedule carry on."
+        )
 
 
 def _fresh_layers(architecture: Architecture) -> list[str]:

@@ -3,18 +3,20 @@
 import json
 import posixpath
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import tensorflow as tf
 from google.protobuf import text_format
 
-from deeplab.architectures.trained import BEST_FOLDER, RUN_CONFIG
+from deeplab.architectures.trained import BEST_FOLDER, RUN_CONFIG, RUN_FORMAT, RUN_MANIFEST
 from deeplab.config.load import parse_config
 from deeplab.datasets.files import gfile, read_bytes, read_json, write_bytes
+from deeplab.errors import DamagedError
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.weights.checkpoint import checkpoints_in
+from deeplab.weights.checkpoint import CheckpointFile, checkpoints_in
 from deeplab.weights.report import LoadReport
+from trainer import checkpoints
 
 
 class RunFolder:
@@ -28,17 +30,33 @@ class RunFolder:
     def latest_checkpoint(self) -> str | None:
         return next(reversed(checkpoints_in(self.path)), None)
 
-    def watch(self, timeout: float | None) -> Iterator[str]:
-        """Each new latest checkpoint, until none has appeared for `timeout` seconds."""
-        seen, since = None, time.monotonic()
-        while True:
-            if (latest := self.latest_checkpoint()) and latest != seen:
-                yield latest
-                seen, since = latest, time.monotonic()
-            elif timeout is not None and time.monotonic() - since >= timeout:
-                return
-            else:
-                time.sleep(1)
+    def latest_sound_checkpoint(self, say: Callable[[str], None]) -> str | None:
+        """None only if there is no checkpoint at all."""
+        faults = []
+        for prefix in reversed(checkpoints_in(self.path)):
+            try:
+                CheckpointFile(prefix).verify()
+            except DamagedError as error:
+                faults.append(str(error).removesuffix(" Copy it again."))
+                continue
+            for fault in faults:
+                say(f"{fault} Going back to {prefix}.")
+            return prefix
+        if faults:
+            raise DamagedError(
+                f"{faults[0]} The run has no sound checkpoint to go back to. Restore one from a "
+                "copy, or choose another experiment_name to start again."
+            )
+        return None
+
+    def wait_for_checkpoint(self, seen: Collection[str], timeout: float) -> str | None:
+        """The latest checkpoint, once it is not among `seen`; None after `timeout`, unless -1."""
+        since = time.monotonic()
+        while not (latest := self.latest_checkpoint()) or latest in seen:
+            if 0 <= timeout <= time.monotonic() - since:
+                return None
+            time.sleep(1)
+        return latest
 
     def read_config(self) -> ExperimentOptions | None:
         if not gfile.exists(self.config_path):
@@ -46,14 +64,12 @@ class RunFolder:
         return parse_config(read_bytes(self.config_path).decode(), self.config_path)
 
     def describe(self, config: ExperimentOptions, report: LoadReport | None) -> None:
-        """Records the config, and where the first weights came from."""
+        """Records the format, the config, and where the first weights came from."""
+        write_bytes(f"{self.path}/{RUN_MANIFEST}", json.dumps({"format": RUN_FORMAT}).encode())
         if report:
             write_bytes(self.load_report_path, report.in_full().encode())
         text = text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
         write_bytes(self.config_path, text.encode())
-
-    def save(self, checkpoint: tf.train.Checkpoint, step: int, *, keep: int) -> str:
-        return _save(self.path, checkpoint, step, keep)
 
     def save_if_best(
         self, checkpoint: tf.train.Checkpoint, step: int, scores: Mapping[str, Any], metric: str
@@ -63,22 +79,6 @@ class RunFolder:
         best = read_json(record).get(metric) if gfile.exists(record) else None
         if scores[metric] is None or (best is not None and scores[metric] <= best):
             return False
-        _save(self.best_path, checkpoint, step, keep=1)
+        checkpoints.save(self.best_path, checkpoint, step, keep=1)
         write_bytes(record, json.dumps({"step": step, **scores}, indent=2).encode())
         return True
-
-
-def _save(folder: str, checkpoint: tf.train.Checkpoint, step: int, keep: int) -> str:
-    """Goes by the files that are there, so a run that was moved or copied prunes only itself."""
-    prefix = checkpoint.write(f"{folder}/ckpt-{step}")
-    others = [path for path in checkpoints_in(folder) if path != prefix and "/ckpt-" in path]
-    kept = [*others[max(len(others) + 1 - keep, 0) :], prefix]
-    names = [posixpath.basename(path) for path in kept]
-    state = tf.compat.v1.train.generate_checkpoint_state_proto("", names[-1], names)
-    write_bytes(f"{folder}/checkpoint", text_format.MessageToString(state).encode())
-    stale = tuple(f"{posixpath.basename(path)}." for path in others if path not in kept)
-    # The index goes first: without it, what remains no longer passes for a checkpoint.
-    for name in sorted(gfile.listdir(folder), key=lambda name: not name.endswith(".index")):
-        if name.startswith(stale):
-            gfile.remove(f"{folder}/{name}")
-    return prefix

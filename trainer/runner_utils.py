@@ -55,13 +55,15 @@ def create_dataset(
     source: Source | None = None,
     seed: int = 0,
     first_step: int = 0,
+    passes: int = 1,
     input_context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
     """Endless augmented `Batch`es for training, or one pass of `EvalBatch`es.
 
     Batches hold photos and label maps only: `Architecture.targets` makes the rest on the device.
     With `only_semantic_annotations` every instance number is 0. `source` saves opening the split
-    again; the other keywords are those of `deeplab.data.pipeline.training_batches`.
+    again. Each step's batch comes in `passes` parts. The other keywords are those of
+    `deeplab.data.pipeline.training_batches`.
     """
     if source is None:
         review = Review(dataset_config)
@@ -78,9 +80,9 @@ def create_dataset(
     return pipeline.training_batches(
         source,
         create_augmentation(dataset_config),
-        batch_size=batch_size,
+        batch_size=batch_size // passes,
         seed=seed,
-        first_step=first_step,
+        first_step=first_step * passes,
         keep_instances=keep_instances,
         copy_paste=create_copy_paste(dataset_config),
         context=input_context,

@@ -1,6 +1,5 @@
-"""One training step: targets, network, losses and update, as a single program."""
+"""One training step: targets, network, losses and update."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import keras
@@ -8,13 +7,24 @@ import tensorflow as tf
 
 from deeplab.architectures.base import Architecture
 from deeplab.architectures.inputs import create_target_options
+from deeplab.layers.norm import BatchNorm
 from deeplab.ops.randomness import derive, seeded
 from deeplab.ops.recompute import recomputing
 from deeplab.types import Batch
+from trainer.average import WeightAverage
 from trainer.optimizers import GroupOptimizer, is_kernel, split_variables
 
 TOTAL_LOSS = "total_loss"
 WEIGHT_DECAY_LOSS = "weight_decay_loss"
+
+
+class Contribution(NamedTuple):
+    """What a part of the batch has found. Added over all replicas and passes, these are means."""
+
+    gradients: list[tf.Tensor]  # Times the loss scale.
+    statistics: list[tf.Tensor]  # The batch norms' next moving means and variances.
+    losses: tf.Tensor  # In the order of `loss_names`.
+    shortfalls: tf.Tensor  # A count, after a leading zero that spares an exchange of nothing.
 
 
 class StepReport(NamedTuple):
@@ -43,84 +53,106 @@ class LossScale:
 
 
 class TrainingStep:
-    """Build it under the strategy's scope, and call it on each replica."""
+    """Build it under the strategy's scope, and call it on each replica.
+
+    With several `passes`, `examine` each part of the batch, and `apply` the sum.
+    """
 
     def __init__(self, architecture: Architecture, global_step: tf.Variable) -> None:
         self._architecture, self._global_step = architecture, global_step
-        config = architecture.config
-        self._recompute = config.trainer_options.recompute_gradients
-        self.shortfalls = architecture.shortfalls
-        self._seed = config.trainer_options.seed
-        self._solver = config.trainer_options.solver_options
-        self._target_options = create_target_options(config.train_dataset_options)
-
-        self.groups = split_variables(architecture.network, self._solver)
-        self.optimizers = []
-        for group in self.groups:
-            if group.multiplier:
-                self.optimizers.append(GroupOptimizer(group, self._solver))
-            else:
-                for variable in group.variables.values():
-                    variable.trainable = False
-        self._variables = [v for optimizer in self.optimizers for v in optimizer.variables]
-        self._loss_scale = LossScale() if config.trainer_options.precision == "float16" else None
-
-        decay = [WEIGHT_DECAY_LOSS] if self._solver.weight_decay else []
+        self._options = options = architecture.config.trainer_options
+        self._solver = solver = options.solver_options
+        self._target_options = create_target_options(architecture.config.train_dataset_options)
+        self.passes, self.shortfalls = options.accumulation_steps, architecture.shortfalls
+        decay = [WEIGHT_DECAY_LOSS] if solver.weight_decay else []
         self.loss_names = [*architecture.loss_names, *decay, TOTAL_LOSS]
 
+        self.groups = split_variables(architecture.network, solver)
+        self.optimizers = [GroupOptimizer(g, solver) for g in self.groups if g.multiplier]
+        self._variables = [v for optimizer in self.optimizers for v in optimizer.variables]
+        self._statistics = self._freeze()
+        self._loss_scale = LossScale() if options.precision == "float16" else None
+        self.average = WeightAverage(architecture.network.variables_by_key(), solver.ema_decay)
+
     def state(self) -> dict[str, keras.Variable | tf.Variable]:
-        """What a checkpoint holds besides the network and the step, by key."""
+        """What the optimizers and the loss scale keep in a checkpoint, by key."""
         state = {key: v for optimizer in self.optimizers for key, v in optimizer.state().items()}
         if self._loss_scale:
             state |= {f"loss_scale/{name}": v for name, v in vars(self._loss_scale).items()}
         return state
 
     def __call__(self, batch: Batch) -> StepReport:
+        return self.apply(self.examine(batch, 0))
+
+    def examine(self, batch: Batch, number: tf.Tensor | int) -> Contribution:
+        """Changes nothing. `number` counts the passes of this step from 0."""
         replica = tf.distribute.get_replica_context()
-        step = self._global_step.read_value()
-        seed = derive(derive(tf.constant([self._seed, 1]), step), replica.replica_id_in_sync_group)
-        scale = self._loss_scale.scale.read_value() if self._loss_scale else 1.0
+        share = 1 / (replica.num_replicas_in_sync * self.passes)
+        part = number * replica.num_replicas_in_sync + replica.replica_id_in_sync_group
+        seed = derive(tf.constant([self._options.seed, 1]), self._global_step.read_value())
 
-        with seeded(seed), tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch([variable.value for variable in self._variables])
-            # The scope holds new batch-norm statistics back until the step is known to be sound.
-            with (
-                keras.StatelessScope(initialize_variables=False) as scope,
-                recomputing(self._recompute),
-            ):
-                losses, shortfalls = self._losses(batch)
-            objective = losses[TOTAL_LOSS] * (scale / replica.num_replicas_in_sync)
-        gradients = tape.gradient(objective, self._variables, unconnected_gradients="zero")
-        gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
-        statistics = [
-            (variable, value)
-            for variable in self._architecture.network.non_trainable_weights
-            if (value := scope.get_current_value(variable)) is not None
-        ]
+        with seeded(seed, part * batch.image.shape[0]):
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch([variable.value for variable in self._variables])
+                # The scope holds new statistics back until the step is known to be sound.
+                with (
+                    keras.StatelessScope(initialize_variables=False) as scope,
+                    recomputing(self._options.recompute_gradients),
+                ):
+                    losses, shortfalls = self._losses(batch)
+                objective = losses[TOTAL_LOSS] * (self._scale() * share)
+            gradients = tape.gradient(objective, self._variables, unconnected_gradients="zero")
+        statistics = [scope.get_current_value(variable) for variable in self._statistics]
+        return Contribution(
+            [tf.convert_to_tensor(gradient) for gradient in gradients],
+            statistics if share == 1 else [values * share for values in statistics],
+            tf.stack([losses[name] for name in self.loss_names]) * share,
+            shortfalls,
+        )
 
-        figures = tf.stack([*(losses[name] for name in self.loss_names), _probe(statistics)])
-        if replica.num_replicas_in_sync > 1:
-            *gradients, figures, shortfalls = replica.all_reduce(
-                "SUM", [*gradients, figures, shortfalls]
-            )
-            figures /= replica.num_replicas_in_sync
-        norm = tf.linalg.global_norm(gradients) / scale
-        forward_is_finite = tf.reduce_all(tf.math.is_finite(figures))
+    def apply(self, own: Contribution) -> StepReport:
+        """Sums over the replicas, and updates the weights if all is finite."""
+        replica = tf.distribute.get_replica_context()
+        total = replica.all_reduce("SUM", own) if replica.num_replicas_in_sync > 1 else own
+        step, scale = self._global_step.read_value(), self._scale()
+        norm = tf.linalg.global_norm(total.gradients) / scale
+        sums = [tf.reduce_sum(values) for values in (total.losses, *total.statistics)]
+        forward_is_finite = tf.math.is_finite(tf.add_n(sums))
         finite = forward_is_finite & tf.math.is_finite(norm)
 
         def commit() -> None:
-            self._update(self._unscale_and_clip(gradients, norm, scale), step)
-            for variable, value in statistics:
-                variable.assign(value)
+            gradients = iter(self._unscale_and_clip(total.gradients, norm, scale))
+            for optimizer in self.optimizers:
+                optimizer.update([next(gradients) for _ in optimizer.variables], step)
+            for variable, values in zip(self._statistics, total.statistics, strict=True):
+                variable.assign(values)
+            self.average.update(step)
 
         tf.cond(finite, commit, lambda: None)
         for optimizer in self.optimizers:
             optimizer.count_update(finite)
         if self._loss_scale:
             self._loss_scale.adjust(finite | ~forward_is_finite)
-        return StepReport(
-            figures[:-1], shortfalls[1:], finite, forward_is_finite & ~finite & (scale > 1)
-        )
+        rescaled = forward_is_finite & ~finite & (scale > 1)
+        return StepReport(total.losses, total.shortfalls[1:], finite, rescaled)
+
+    def _freeze(self) -> list[keras.Variable]:
+        """Fixes what the config holds fixed, and returns the statistics that are left to learn."""
+        backbone, wanted = self.groups[1], self._solver.frozen_batchnorm
+        for variable in backbone.variables.values():
+            variable.trainable = bool(backbone.multiplier)
+        statistics = []
+        for key, layer in self._architecture.network.walk():
+            if isinstance(layer, BatchNorm) and layer.built:
+                layer.frozen = wanted == "all" or (
+                    f"{key}/gamma" in backbone.variables
+                    and (wanted == "backbone" or not backbone.multiplier)
+                )
+                statistics += [] if layer.frozen else [layer.moving_mean, layer.moving_variance]
+        return statistics
+
+    def _scale(self) -> tf.Tensor | float:
+        return self._loss_scale.scale.read_value() if self._loss_scale else 1.0
 
     def _losses(self, batch: Batch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         architecture = self._architecture
@@ -131,7 +163,6 @@ class TrainingStep:
             squares = [tf.nn.l2_loss(v) for v in self._variables if is_kernel(v)]
             losses[WEIGHT_DECAY_LOSS] = self._solver.weight_decay * tf.add_n(squares)
         flags = architecture.find_shortfalls(targets, outputs)
-        # The leading zero spares the replicas an exchange of nothing.
         counts = tf.stack([0.0, *(tf.reduce_sum(tf.cast(flag, tf.float32)) for flag in flags)])
         return {**losses, TOTAL_LOSS: tf.add_n(list(losses.values()))}, counts
 
@@ -144,13 +175,3 @@ class TrainingStep:
         if self._solver.use_gradient_clipping:
             factor /= tf.maximum(norm / self._solver.clip_gradient_norm, 1.0)
         return [gradient * factor for gradient in gradients]
-
-    def _update(self, gradients: list[tf.Tensor], step: tf.Tensor) -> None:
-        remaining = iter(gradients)
-        for optimizer in self.optimizers:
-            optimizer.update([next(remaining) for _ in optimizer.variables], step)
-
-
-def _probe(statistics: Sequence[tuple[keras.Variable, tf.Tensor]]) -> tf.Tensor:
-    """A number that is finite only if all the new statistics are."""
-    return tf.add_n([0.0, *(tf.reduce_sum(value) for _, value in statistics)])

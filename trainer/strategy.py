@@ -1,59 +1,80 @@
-"""Chooses the devices of a job."""
+"""Chooses the devices of a job, and feeds them."""
 
-import contextlib
-import os
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import tensorflow as tf
 
 from deeplab.errors import ConfigError
+from deeplab.ops.quiet import native_log_hidden
+from deeplab.ops.replicas import deal
+from trainer.cluster import find_cluster
+from trainer.workers import Workers
+
+MakeDataset = Callable[[tf.distribute.InputContext], tf.data.Dataset]
 
 
-class Devices(NamedTuple):
-    strategy: tf.distribute.Strategy
-    description: str
-    xla: bool
-    """Whether networks are compiled. On a CPU, TensorFlow's own kernels are much faster."""
+class Devices:
+    def __init__(
+        self, strategy: tf.distribute.Strategy, kind: str, *, remote: bool = False
+    ) -> None:
+        """`remote` devices belong to other hosts, which run no Python."""
+        self.strategy, self.kind, self._remote = strategy, kind, remote
+        self.replicas = strategy.num_replicas_in_sync
+        self.workers = Workers(strategy)
 
-    def check_batch_size(self, batch_size: int) -> None:
-        replicas = self.strategy.num_replicas_in_sync
-        if spare := batch_size % replicas:
-            sizes = [size for size in (batch_size - spare, batch_size - spare + replicas) if size]
-            raise ConfigError(
-                f"train_dataset_options.batch_size: {batch_size} does not divide among {replicas} "
-                f"devices. Use {' or '.join(map(str, sizes))}."
-            )
+    def __str__(self) -> str:
+        text = self.kind if self.replicas == 1 else f"{self.replicas} x {self.kind}"
+        workers = self.workers
+        return f"{text}; worker {workers.index} of {workers.count}" if workers.count > 1 else text
 
+    def distribute(self, make_dataset: MakeDataset) -> Any:
+        """An iterable of distributed batches. Each worker reads only those of its own replicas."""
+        if not self._remote:
+            return self.strategy.distribute_datasets_from_function(make_dataset)
+        context = tf.distribute.InputContext(num_replicas_in_sync=self.replicas)
+        return self._send(iter(make_dataset(context)))
 
-def choose_devices(num_gpus: int | None = None, master: str | None = None) -> Devices:
-    with _stderr_closed():
-        devices = _find_devices(num_gpus, master)
-        tf.function(tf.negative, jit_compile=True)(1.0)  # XLA announces its first compilation.
-    return devices
-
-
-@contextlib.contextmanager
-def _stderr_closed() -> Iterator[None]:
-    """Hides start-up lines of TensorFlow's C++ that do not heed TF_CPP_MIN_LOG_LEVEL=3."""
-    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "3":
-        yield
-        return
-    with open(os.dup(2), "w") as original, open(os.devnull, "w") as nowhere:
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(original.fileno(), 2)
+    def _send(self, batches: Iterator[Any]) -> Iterator[Any]:
+        while True:
+            yield deal(self.strategy, [next(batches) for _ in range(self.replicas)])
 
 
-def _find_devices(num_gpus: int | None, master: str | None) -> Devices:
+def check_batch_size(batch_size: int, replicas: int, passes: int) -> None:
+    if spare := batch_size % (unit := replicas * passes):
+        sizes = [size for size in (batch_size - spare, batch_size - spare + unit) if size]
+        parts = [f"{replicas} devices"] * (replicas > 1)
+        parts += [f"{passes} accumulation_steps"] * (passes > 1)
+        raise ConfigError(
+            f"train_dataset_options.batch_size: {batch_size} does not divide among "
+            f"{' times '.join(parts)}. Use {' or '.join(map(str, sizes))}."
+        )
+
+
+def choose_devices(
+    num_gpus: int | None = None, master: str | None = None, say: Callable[[str], None] = print
+) -> Devices:
+    """Call it before TensorFlow has run anything: a cluster cannot be joined later."""
+    if master and num_gpus:
+        raise ConfigError("--master selects a TPU, so it cannot be combined with --num_gpus.")
     if master:
-        if num_gpus:
-            raise ConfigError("--master selects a TPU, so it cannot be combined with --num_gpus.")
         return _tpu(master)
+    with native_log_hidden():
+        kind, cluster = _select_gpus(num_gpus), find_cluster()
+    if cluster:
+        say(f"Waiting for the tasks of {cluster.cluster_spec().as_dict()}")
+        return Devices(_join(cluster), kind)
+    with native_log_hidden():
+        devices = tf.config.list_logical_devices(kind[:3])
+    if len(devices) == 1:
+        return Devices(tf.distribute.get_strategy(), kind)
+    return Devices(tf.distribute.MirroredStrategy([device.name for device in devices]), kind)
+
+
+def _select_gpus(wanted: int | None) -> str:
+    """Returns the kind of device that is left."""
     gpus = tf.config.list_physical_devices("GPU")
-    count = len(gpus) if num_gpus is None else num_gpus
+    count = len(gpus) if wanted is None else wanted
     if count > len(gpus):
         raise ConfigError(
             f"--num_gpus={count}, but TensorFlow sees {len(gpus)} GPUs. Check nvidia-smi and "
@@ -62,19 +83,33 @@ def _find_devices(num_gpus: int | None, master: str | None) -> Devices:
     if count < len(gpus):
         tf.config.set_visible_devices(gpus[:count], "GPU")
     if not count:
-        return Devices(tf.distribute.get_strategy(), "CPU", xla=False)
-    model = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "unknown")
-    strategy = tf.distribute.MirroredStrategy() if count > 1 else tf.distribute.get_strategy()
-    return Devices(strategy, f"{count} x GPU ({model})", xla=True)
+        return "CPU"
+    return f"GPU ({tf.config.experimental.get_device_details(gpus[0]).get('device_name')})"
+
+
+def _join(cluster: tf.distribute.cluster_resolver.ClusterResolver) -> tf.distribute.Strategy:
+    try:
+        with native_log_hidden():
+            return tf.distribute.MultiWorkerMirroredStrategy(cluster)
+    except (tf.errors.OpError, ValueError) as error:
+        address = cluster.cluster_spec().task_address(cluster.task_type, cluster.task_id)
+        raise ConfigError(
+            f"{address} could not join the job: {_first_line(error)} Check that its port is free "
+            "and that every task was started anew, with the same list."
+        ) from None
 
 
 def _tpu(master: str) -> Devices:
     try:
         resolver = tf.distribute.cluster_resolver.TPUClusterResolver(master)
-        tf.config.experimental_connect_to_cluster(resolver)
+        # Data is read, and results are scored, by Python on this host.
+        tf.config.experimental_connect_to_cluster(resolver, make_master_device_default=False)
         tf.tpu.experimental.initialize_tpu_system(resolver)
     except (tf.errors.OpError, ImportError, RuntimeError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = _first_line(error)
         raise ConfigError(f"--master={master}: no TPU could be reached. {cause}") from None
-    strategy = tf.distribute.TPUStrategy(resolver)
-    return Devices(strategy, f"TPU ({strategy.num_replicas_in_sync} cores)", xla=True)
+    return Devices(tf.distribute.TPUStrategy(resolver), "TPU core", remote=master != "local")
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

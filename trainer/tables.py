@@ -9,6 +9,17 @@ from rich.text import Text
 from deeplab.metrics.mean_iou import MeanIoU
 from deeplab.metrics.panoptic_quality import PanopticQuality, Quality
 
+SCORE_TITLES = {
+    "pq": "PQ",
+    "pq_things": "PQ, things",
+    "pq_stuff": "PQ, stuff",
+    "miou": "mIoU",
+    "ap": "mask AP",
+    "stq": "STQ",
+    "vpq": "VPQ",
+    "dstq": "DSTQ",
+}
+
 
 def plain_table(headings: Sequence[str]) -> Table:
     """A name on the left, and figures to its right."""

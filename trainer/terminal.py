@@ -21,8 +21,10 @@ class Advance(Protocol):
 class Terminal:
     """Standard output as it is now, even if that is redirected later. Text is never markup."""
 
-    def __init__(self) -> None:
-        self._console = Console(file=sys.stdout, markup=False, emoji=False, highlight=False)
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._console = Console(
+            file=sys.stdout, markup=False, emoji=False, highlight=False, quiet=quiet
+        )
         if not self._console.is_terminal:
             self._console.width = 120
 

@@ -10,13 +10,43 @@ import tensorflow as tf
 
 from deeplab.errors import TrainingError
 from deeplab.ops.quiet import start_xla
+from deeplab.ops.replicas import on_replicas
 from trainer.runner_utils import create_loss_metric_dict
 from trainer.step import TOTAL_LOSS, StepReport, TrainingStep
+from trainer.stopping import Stopped, StopRequest
 from trainer.strategy import Devices
 from trainer.terminal import Advance
 
 # Reading a step's results makes the host wait for the device, so it is not done after each.
 _SECONDS_BETWEEN_READS = 0.5
+
+_INPUT_BOUND_SHARE, _SECONDS_TO_JUDGE_INPUT = 0.25, 20.0
+
+
+def create_program(
+    step: TrainingStep, strategy: tf.distribute.Strategy, *, xla: bool
+) -> Callable[[Callable[[], Any]], Any]:
+    """A function that takes one step, on batches from the function that it is given."""
+    if xla:
+        start_xla()
+    if step.passes == 1:
+        whole = on_replicas(step.__call__, strategy, xla=xla)
+        return lambda next_batch: whole(next_batch())
+    examine, add, apply = (
+        on_replicas(function, strategy, xla=xla) for function in (step.examine, _add, step.apply)
+    )
+
+    def in_passes(next_batch: Callable[[], Any]) -> Any:
+        total = examine(next_batch(), tf.constant(0))
+        for number in range(1, step.passes):
+            total = add(total, examine(next_batch(), tf.constant(number)))
+        return apply(total)
+
+    return in_passes
+
+
+def _add(first: Any, second: Any) -> Any:
+    return tf.nest.map_structure(tf.add, first, second)
 
 
 class Trainer(orbit.StandardTrainer):
@@ -29,6 +59,8 @@ class Trainer(orbit.StandardTrainer):
         devices: Devices,
         global_step: tf.Variable,
         *,
+        xla: bool,
+        stop: StopRequest,
         batch_size: int,
         max_nonfinite_steps: int,
         say: Callable[[str], None],
@@ -37,14 +69,10 @@ class Trainer(orbit.StandardTrainer):
         super().__init__(dataset, options)
         self.advance: Advance = lambda done, status="": None
         self._step, self._strategy, self._global_step = step, devices.strategy, global_step
-        if devices.xla:
-            start_xla()
-        self._compiled = tf.function(step.__call__, jit_compile=devices.xla, autograph=False)
-        self._batch_size, self._max_nonfinite_steps, self._say = (
-            batch_size,
-            max_nonfinite_steps,
-            say,
-        )
+        self._workers, self._stop, self._say = devices.workers, stop, say
+        self._program = create_program(step, devices.strategy, xla=xla)
+        self._batch_size, self._max_nonfinite_steps = batch_size, max_nonfinite_steps
+        self._has_blamed_input = False
         self._means = create_loss_metric_dict(step.loss_names, prefix="train_")
         self._unread: list[StepReport] = []
         self._last_read = 0.0
@@ -56,11 +84,16 @@ class Trainer(orbit.StandardTrainer):
         self._last_read = time.monotonic()
 
     def train_step(self, iterator: Iterator[Any]) -> None:
-        reports = self._strategy.run(self._compiled, args=(next(iterator),))
+        # Before the step, not after it: whatever was due at the last one has then been written.
+        if number := max(self._workers.gather(self._stop.number)):
+            raise Stopped(number)
+        with tf.profiler.experimental.Trace("train", step_num=self._steps, _r=1):
+            reports = self._program(lambda: self._next_batch(iterator))
         self._unread.append(self._strategy.experimental_local_results(reports)[0])
         self._global_step.assign_add(1)
         overdue = time.monotonic() - self._last_read >= _SECONDS_BETWEEN_READS
-        if overdue or self._skipped_in_a_row or len(self._unread) >= self._max_nonfinite_steps:
+        at_risk = self._skipped_in_a_row or len(self._unread) >= self._max_nonfinite_steps
+        if overdue or at_risk or self._workers.count > 1:  # Workers must give up together.
             self._read_reports()
 
     def train_loop_end(self) -> dict[str, float]:
@@ -77,12 +110,19 @@ class Trainer(orbit.StandardTrainer):
                 optimizer.learning_rate(self._global_step - 1)
             )
         summary["images_per_second"] = self._steps * self._batch_size / self._seconds
+        summary["input_wait_share"] = self._seconds_waited / self._seconds
         summary |= {"skipped_steps": self._skipped, **self._shortfalls}
         self._start_window()
         return summary
 
+    def _next_batch(self, iterator: Iterator[Any]) -> Any:
+        start = time.monotonic()
+        batch = next(iterator)
+        self._seconds_waited += time.monotonic() - start
+        return batch
+
     def _start_window(self) -> None:
-        self._steps, self._skipped, self._seconds = 0, 0, 0.0
+        self._steps, self._skipped, self._seconds, self._seconds_waited = 0, 0, 0.0, 0.0
         self._shortfalls = dict.fromkeys(self._step.shortfalls, 0)
         for mean in self._means.values():
             mean.reset_state()
@@ -105,6 +145,17 @@ class Trainer(orbit.StandardTrainer):
                 self._means[name].update_state(values)
             status = f"loss {columns[TOTAL_LOSS].mean():.3f}  {status}"
         self.advance(last_step, status)
+        self._judge_input()
+
+    def _judge_input(self) -> None:
+        share = self._seconds_waited / self._seconds
+        is_settled = self._seconds >= _SECONDS_TO_JUDGE_INPUT and self._steps >= 10
+        if is_settled and share > _INPUT_BOUND_SHARE and not self._has_blamed_input:
+            self._has_blamed_input = True
+            self._say(
+                f"Input is the limit: {share:.0%} of the time is spent waiting for it. Use more "
+                "CPU cores, a local disk, or photos that are no larger than training needs."
+            )
 
     def _count_shortfalls(self, step: int, report: StepReport) -> None:
         for name, count in zip(self._step.shortfalls, report.shortfalls, strict=True):

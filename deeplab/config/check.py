@@ -24,7 +24,8 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
     (
         "above 0",
         lambda value: value > 0,
-        """aspp_channels atrous_rates backbone_layer_multiplier backbone_width_multiplier
+        """accumulation_steps aspp_channels atrous_rates
+        backbone_layer_multiplier backbone_width_multiplier
         base_learning_rate batch_size batchnorm_epsilon channels_project count crop_size
         decoder_channels eval_interval eval_scales head_channels max_nonfinite_steps
         max_scale_factor max_thing_id min_scale_factor nms_kernel num_checkpoints_to_keep
@@ -39,7 +40,11 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         "drop_path_keep_prob transformer_drop_path_keep_prob top_k_percent",
     ),
     ("between 0 and 1", lambda value: 0 < value < 1, "share"),
-    ("at least 0 and below 1", lambda v: 0 <= v < 1, "aspp_dropout_rate batchnorm_momentum"),
+    (
+        "at least 0 and below 1",
+        lambda v: 0 <= v < 1,
+        "aspp_dropout_rate batchnorm_momentum ema_decay",
+    ),
     (
         "from 0 to 1",
         lambda value: 0 <= value <= 1,
@@ -80,6 +85,7 @@ def check_trainer(trainer: Review) -> None:
     options = solver.options
     solver.choice("optimizer", ("adam", "adamw", "sgd"))
     solver.choice("learning_policy", ("poly", "cosine"))
+    solver.choice("frozen_batchnorm", ("none", "backbone", "all"))
     if options.optimizer != "adamw":
         solver.unused('without optimizer: "adamw"', "adamw_weight_decay")
     if options.learning_policy == "cosine":

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import posixpath
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -17,6 +18,9 @@ from deeplab.errors import ConfigError, DataError
 gfile = tf.io.gfile
 
 _MOST_BYTES_FROM_URL = 256 * 2**20
+
+DRAFT_NAME = re.compile(r".+\.[0-9a-f]{8}\.tmp")
+"""What `write_bytes` leaves behind if it is killed."""
 
 
 def read_bytes(path: str) -> bytes:
@@ -76,7 +80,7 @@ def new_folder(path: str) -> Iterator[str]:
             gfile.rmtree(draft)
         gfile.makedirs(draft)
         yield draft
-        gfile.rename(draft, path, overwrite=True)
+        _move_folder(draft, path)
     except (tf.errors.PermissionDeniedError, tf.errors.ResourceExhaustedError) as error:
         raise ConfigError(f"{path} cannot be written: {error.message}") from None
     finally:
@@ -84,17 +88,36 @@ def new_folder(path: str) -> Iterator[str]:
             gfile.rmtree(draft)
 
 
+def _move_folder(source: str, target: str) -> None:
+    if "://" not in source:
+        gfile.rename(source, target, overwrite=True)
+        return
+    for folder, _, names in list(gfile.walk(source)):  # An object store renames only files.
+        gfile.makedirs(home := target + folder.removeprefix(source))
+        for name in names:
+            gfile.rename(posixpath.join(folder, name), posixpath.join(home, name))
+
+
+@contextlib.contextmanager
+def writing(path: str) -> Iterator[None]:
+    """Reports a full disk or a missing permission as a fault of `path`."""
+    try:
+        yield
+    except (tf.errors.OpError, OSError) as error:
+        cause = re.sub(r"\{\{.*?\}\} |\[Op:.*", "", str(getattr(error, "message", error)))
+        raise ConfigError(f"{path} cannot be written: {cause.strip().splitlines()[0]}") from None
+
+
 def write_bytes(path: str, content: bytes) -> None:
     """Writes all of `content` or nothing, and makes the folder if need be."""
     folder, _, _ = path.rpartition("/")
     draft = f"{path}.{uuid.uuid4().hex[:8]}.tmp"
     try:
-        gfile.makedirs(folder or ".")
-        with gfile.GFile(draft, "wb") as file:
-            file.write(content)
-        gfile.rename(draft, path, overwrite=True)
-    except tf.errors.OpError as error:
-        raise ConfigError(f"{path} cannot be written: {error.message}") from None
+        with writing(path):
+            gfile.makedirs(folder or ".")
+            with gfile.GFile(draft, "wb") as file:
+                file.write(content)
+            gfile.rename(draft, path, overwrite=True)
     finally:
         if gfile.exists(draft):
             gfile.remove(draft)

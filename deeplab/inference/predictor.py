@@ -1,5 +1,6 @@
 """Runs a model on images of any size through one compiled program."""
 
+import itertools
 import operator
 import os
 from collections.abc import Callable, Sequence
@@ -15,6 +16,7 @@ from deeplab.datasets.images import Photo, as_pixels
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.views import average_views
 from deeplab.ops.quiet import start_xla
+from deeplab.ops.replicas import deal, local_replicas, on_replicas
 from deeplab.ops.resize import resize_nearest
 from deeplab.types import LabelMaps
 
@@ -48,11 +50,15 @@ class Predictor:
         scales: Sequence[float] = (),
         flip: bool = False,
         batch_size: int = 1,
+        strategy: tf.distribute.Strategy | None = None,
         xla: bool = False,
         eager: bool = False,
         checkpoint: str = "",
     ) -> None:
+        """`batch_size` images go to each of this process's replicas of `strategy`."""
         start_xla()
+        self._strategy = strategy = strategy or tf.distribute.get_strategy()
+        self.capacity = batch_size * local_replicas(strategy)
         self.checkpoint = checkpoint  # Where the weights came from.
         self.architecture, self.fit, self.batch_size = architecture, fit, batch_size
         self._scales, self._flip = tuple(scales) or (1.0,), flip
@@ -62,7 +68,11 @@ class Predictor:
 
         any_image = [tf.TensorSpec([None, None, 3], tf.uint8)]
         self._fit_image = traced(fit.image, input_signature=any_image)
-        self._forward = traced(self.forward, jit_compile=xla)
+        self._infer_on_replicas = (
+            (lambda images: strategy.run(self._infer, (images,)))
+            if eager
+            else on_replicas(self._infer, strategy, xla=xla)
+        )
         # Chains of whole-image operations gain from XLA's fusion on a CPU too.
         self._postprocess = traced(architecture.postprocess, jit_compile=True)
         self._undo_fit = traced(undo_fit)
@@ -100,15 +110,22 @@ class Predictor:
         return average_views(self.architecture.forward, images, self._scales, self._flip)
 
     def run(self, images: Sequence[np.ndarray]) -> list[Inference]:
-        """Predicts on up to `batch_size` images together."""
+        """Predicts on up to `capacity` images together."""
         inputs, fitted_sizes = zip(*(self._fit_image(image) for image in images), strict=True)
-        filler = inputs[:1] * (self.batch_size - len(images))  # Spares a second compilation.
-        batch = self._forward(tf.stack(inputs + filler))
+        inputs += inputs[:1] * (self.capacity - len(images))  # Spares a second compilation.
+        starts = range(0, self.capacity, self.batch_size)
+        batches = deal(self._strategy, [tf.stack(inputs[n : n + self.batch_size]) for n in starts])
+        answers = self._strategy.experimental_local_results(self._infer_on_replicas(batches))
         results = []
-        for number, (image, fitted) in enumerate(zip(images, fitted_sizes, strict=True)):
-            outputs = map_present(operator.itemgetter(number), batch)
-            maps = self._postprocess(outputs, self.fit.size)
+        for image, fitted, (outputs, maps) in zip(
+            images, fitted_sizes, itertools.chain(*answers), strict=False
+        ):
             maps = map_present(np.asarray, self._undo_fit(maps, fitted, tf.shape(image)[:2]))
             prediction = Prediction(self.architecture.info, maps, image)
             results.append(Inference(prediction, outputs, fitted))
         return results
+
+    def _infer(self, images: tf.Tensor) -> list[tuple[Any, LabelMaps]]:
+        batch = self.forward(images)
+        each = (map_present(operator.itemgetter(n), batch) for n in range(self.batch_size))
+        return [(outputs, self._postprocess(outputs, self.fit.size)) for outputs in each]

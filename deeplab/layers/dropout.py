@@ -5,7 +5,7 @@ import random
 import tensorflow as tf
 
 from deeplab.layers.base import Layer
-from deeplab.ops.randomness import current_seed, derive
+from deeplab.ops.randomness import uniform
 
 
 class Dropout(Layer):
@@ -23,5 +23,5 @@ class Dropout(Layer):
         shape = tf.shape(features)
         if self._whole_examples:
             shape = [shape[0]] + [1] * (features.shape.rank - 1)
-        kept = tf.random.stateless_uniform(shape, derive(current_seed(), self._salt)) >= self.rate
+        kept = uniform(shape, self._salt) >= self.rate
         return features * tf.cast(tf.cast(kept, tf.float32) / (1 - self.rate), features.dtype)

@@ -22,7 +22,7 @@ class BatchNorm(Layer):
     """Normalises with statistics of its own for each position along `axes`.
 
     Keras 3's layer takes a single axis and does not use TensorFlow's fused kernel, which is
-    several times faster wherever XLA is not compiling. A frozen layer uses its moving statistics.
+    several times faster wherever XLA is not compiling.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class BatchNorm(Layer):
         self.momentum = norm.momentum
         self.epsilon = self.configured_epsilon = norm.epsilon  # Loaded weights may bring their own.
         self.synchronized = norm.synchronized
+        self.frozen = False  # Whether training too uses the moving statistics, and leaves them be.
         self._axes, self._initial_gamma = tuple(axes), gamma
 
     def build(self, input_shape: Sequence[int]) -> None:
@@ -57,7 +58,7 @@ class BatchNorm(Layer):
         self.moving_variance = add("moving_variance", 1, False)
 
     def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if not (training and self.gamma.trainable):
+        if self.frozen or not training:
             return self._normalize(features, self.moving_mean, self.moving_variance)
         context = tf.distribute.get_replica_context()
         shared = self.synchronized and context is not None and context.num_replicas_in_sync > 1

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from deeplab.data.targets import SegmentTargets
-from deeplab.ops.randomness import current_seed, derive
+from deeplab.ops.randomness import uniform
 from deeplab.ops.resize import resize_nearest
 from deeplab.types import Size
 
@@ -46,8 +46,6 @@ class Segments:
 
     def draw_pixels(self, count: int, temperature: float, salt: int) -> tf.Tensor:
         """[B, count] distinct pixels, by the Gumbel trick. Void ones come only if need be."""
-        noise = tf.random.stateless_uniform(
-            self.index.shape, derive(current_seed(), salt), 1e-20, 1
-        )
+        noise = tf.maximum(uniform(self.index.shape, salt), 1e-20)
         scores = self.sampling_logits(temperature) - tf.math.log(-tf.math.log(noise))
         return tf.math.top_k(scores, min(count, self.index.shape[1])).indices

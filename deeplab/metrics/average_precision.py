@@ -22,15 +22,15 @@ class AveragePrecision:
 
     def __init__(self, info: DatasetInfo) -> None:
         self.info = info
-        self._images = 0
+        self._images: list[int] = []
         self._truths: list[dict[str, Any]] = []
         self._detections: list[dict[str, Any]] = []
         self._ious: dict[tuple[int, int], np.ndarray] = {}  # (image, class): [detection, truth]
 
-    def update(self, overlap: Overlap, scores: np.ndarray) -> None:
-        """`scores` holds the confidence in each predicted segment."""
+    def update(self, overlap: Overlap, scores: np.ndarray, image: int) -> None:
+        """`scores` is the confidence in each predicted segment. Ties rank by `image`."""
         truth, prediction, shared, truth_area, prediction_area, _ = overlap
-        image, self._images = self._images, self._images + 1
+        self._images.append(image)
         union = truth_area[:, None] + prediction_area - shared
         ious = shared / np.where(truth.crowd[:, None], prediction_area, union)
         for number in np.union1d(truth.classes, prediction.classes).tolist():
@@ -65,7 +65,7 @@ class AveragePrecision:
     def _index(self, instances: list[dict[str, Any]]) -> COCO:
         coco = COCO()
         coco.dataset = {
-            "images": [{"id": image} for image in range(self._images)],
+            "images": [{"id": image} for image in self._images],
             "categories": [{"id": number} for number in self.info.thing_classes],
             "annotations": [{"id": n, **row} for n, row in enumerate(instances, start=1)],
         }

@@ -6,18 +6,22 @@ from deeplab.datasets.info import DatasetInfo
 from deeplab.ops.runs import find_runs
 
 
+def count_confusion(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+    """[3, N]: true and predicted classes that meet in two [H, W] maps, and on how many pixels."""
+    (true, predicted), lengths = find_runs(truth, prediction)
+    pairs, rows = np.unique(true.astype(np.int64) << 32 | predicted, return_inverse=True)
+    return np.stack([pairs >> 32, pairs & 0xFFFFFFFF, np.bincount(rows, lengths).astype(np.int64)])
+
+
 class MeanIoU:
     def __init__(self, info: DatasetInfo) -> None:
         self.info = info
-        self.confusion = np.zeros(
-            (info.num_classes, info.num_classes), np.int64
-        )  # [true, predicted]
+        self.confusion = np.zeros([info.num_classes] * 2, np.int64)  # [true, predicted]
 
-    def update(self, truth: np.ndarray, prediction: np.ndarray) -> None:
-        """Takes two [H, W] class maps. Void in the truth does not count."""
-        (true, predicted), lengths = find_runs(truth, prediction)
-        labelled = true != self.info.ignore_label
-        np.add.at(self.confusion, (true[labelled], predicted[labelled]), lengths[labelled])
+    def update(self, counts: np.ndarray) -> None:
+        """Takes one image's `count_confusion`. Void in the truth does not count."""
+        true, predicted, pixels = counts[:, counts[0] != self.info.ignore_label]
+        self.confusion[true, predicted] += pixels
 
     def per_class(self) -> dict[int, float]:
         """The IoU of each class that was in the truth or predicted. Void is not a class."""

@@ -9,7 +9,7 @@ from deeplab.ops.runs import find_runs
 
 
 class Overlap(NamedTuple):
-    """T true and P predicted segments of one image."""
+    """T true and P predicted segments of one image. It keeps their tables, not their pixels."""
 
     truth: Segmentation
     prediction: Segmentation
@@ -25,4 +25,5 @@ class Overlap(NamedTuple):
         cells = truth.rows_of(true_ids) * shape[1] + prediction.rows_of(predicted_ids)
         table = np.bincount(cells, lengths, minlength=shape[0] * shape[1]).reshape(shape)
         areas = table.sum(axis=1)[:-1], table.sum(axis=0)[:-1]
-        return cls(truth, prediction, table[:-1, :-1], *areas, table[-1, :-1])
+        segments = (side._replace(pixels=np.zeros((0, 0))) for side in (truth, prediction))
+        return cls._make([*segments, table[:-1, :-1], *areas, table[-1, :-1]])

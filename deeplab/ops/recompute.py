@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from deeplab.ops.randomness import current_seed, seeded
+from deeplab.ops.randomness import current_stream, seeded
 
 _enabled = contextvars.ContextVar("recompute", default=False)
 
@@ -35,7 +35,7 @@ def recomputable(function: Callable[..., Any], *inputs: tf.Tensor) -> Any:
     """
     if not is_recomputing():
         return function(*inputs)
-    seed, is_first_pass = current_seed(), True
+    stream, is_first_pass = current_stream(), True
 
     def replayable(*inputs: tf.Tensor) -> Any:
         nonlocal is_first_pass
@@ -44,7 +44,7 @@ def recomputable(function: Callable[..., Any], *inputs: tf.Tensor) -> Any:
                 stack.enter_context(keras.StatelessScope(initialize_variables=False))
                 stack.enter_context(tf.name_scope("recompute"))
             is_first_pass = False
-            with seeded(seed), recomputing(False):
+            with seeded(*stream), recomputing(False):
                 return function(*inputs)
 
     return tf.recompute_grad(replayable)(*inputs)

@@ -5,7 +5,7 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TrainerOptions(_message.Message):
-    __slots__ = ("num_checkpoints_to_keep", "save_checkpoints_steps", "save_summaries_steps", "steps_per_loop", "loss_options", "solver_options", "seed", "precision", "save_histograms", "max_nonfinite_steps", "recompute_gradients")
+    __slots__ = ("num_checkpoints_to_keep", "save_checkpoints_steps", "save_summaries_steps", "steps_per_loop", "loss_options", "solver_options", "seed", "precision", "save_histograms", "max_nonfinite_steps", "recompute_gradients", "accumulation_steps", "use_xla")
     NUM_CHECKPOINTS_TO_KEEP_FIELD_NUMBER: _ClassVar[int]
     SAVE_CHECKPOINTS_STEPS_FIELD_NUMBER: _ClassVar[int]
     SAVE_SUMMARIES_STEPS_FIELD_NUMBER: _ClassVar[int]
@@ -17,6 +17,8 @@ class TrainerOptions(_message.Message):
     SAVE_HISTOGRAMS_FIELD_NUMBER: _ClassVar[int]
     MAX_NONFINITE_STEPS_FIELD_NUMBER: _ClassVar[int]
     RECOMPUTE_GRADIENTS_FIELD_NUMBER: _ClassVar[int]
+    ACCUMULATION_STEPS_FIELD_NUMBER: _ClassVar[int]
+    USE_XLA_FIELD_NUMBER: _ClassVar[int]
     num_checkpoints_to_keep: int
     save_checkpoints_steps: int
     save_summaries_steps: int
@@ -28,10 +30,12 @@ class TrainerOptions(_message.Message):
     save_histograms: bool
     max_nonfinite_steps: int
     recompute_gradients: bool
-    def __init__(self, num_checkpoints_to_keep: _Optional[int] = ..., save_checkpoints_steps: _Optional[int] = ..., save_summaries_steps: _Optional[int] = ..., steps_per_loop: _Optional[int] = ..., loss_options: _Optional[_Union[LossOptions, _Mapping]] = ..., solver_options: _Optional[_Union[SolverOptions, _Mapping]] = ..., seed: _Optional[int] = ..., precision: _Optional[str] = ..., save_histograms: bool = ..., max_nonfinite_steps: _Optional[int] = ..., recompute_gradients: bool = ...) -> None: ...
+    accumulation_steps: int
+    use_xla: bool
+    def __init__(self, num_checkpoints_to_keep: _Optional[int] = ..., save_checkpoints_steps: _Optional[int] = ..., save_summaries_steps: _Optional[int] = ..., steps_per_loop: _Optional[int] = ..., loss_options: _Optional[_Union[LossOptions, _Mapping]] = ..., solver_options: _Optional[_Union[SolverOptions, _Mapping]] = ..., seed: _Optional[int] = ..., precision: _Optional[str] = ..., save_histograms: bool = ..., max_nonfinite_steps: _Optional[int] = ..., recompute_gradients: bool = ..., accumulation_steps: _Optional[int] = ..., use_xla: bool = ...) -> None: ...
 
 class SolverOptions(_message.Message):
-    __slots__ = ("training_number_of_steps", "optimizer", "weight_decay", "adamw_weight_decay", "use_gradient_clipping", "clip_gradient_norm", "base_learning_rate", "backbone_learning_rate_multiplier", "learning_policy", "poly_learning_power", "poly_end_learning_rate", "warmup_steps", "use_sync_batchnorm", "batchnorm_momentum", "batchnorm_epsilon")
+    __slots__ = ("training_number_of_steps", "optimizer", "weight_decay", "adamw_weight_decay", "use_gradient_clipping", "clip_gradient_norm", "base_learning_rate", "backbone_learning_rate_multiplier", "learning_policy", "poly_learning_power", "poly_end_learning_rate", "warmup_steps", "use_sync_batchnorm", "batchnorm_momentum", "batchnorm_epsilon", "frozen_batchnorm", "ema_decay")
     TRAINING_NUMBER_OF_STEPS_FIELD_NUMBER: _ClassVar[int]
     OPTIMIZER_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_DECAY_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +51,8 @@ class SolverOptions(_message.Message):
     USE_SYNC_BATCHNORM_FIELD_NUMBER: _ClassVar[int]
     BATCHNORM_MOMENTUM_FIELD_NUMBER: _ClassVar[int]
     BATCHNORM_EPSILON_FIELD_NUMBER: _ClassVar[int]
+    FROZEN_BATCHNORM_FIELD_NUMBER: _ClassVar[int]
+    EMA_DECAY_FIELD_NUMBER: _ClassVar[int]
     training_number_of_steps: int
     optimizer: str
     weight_decay: float
@@ -62,7 +68,9 @@ class SolverOptions(_message.Message):
     use_sync_batchnorm: bool
     batchnorm_momentum: float
     batchnorm_epsilon: float
-    def __init__(self, training_number_of_steps: _Optional[int] = ..., optimizer: _Optional[str] = ..., weight_decay: _Optional[float] = ..., adamw_weight_decay: _Optional[float] = ..., use_gradient_clipping: bool = ..., clip_gradient_norm: _Optional[float] = ..., base_learning_rate: _Optional[float] = ..., backbone_learning_rate_multiplier: _Optional[float] = ..., learning_policy: _Optional[str] = ..., poly_learning_power: _Optional[float] = ..., poly_end_learning_rate: _Optional[float] = ..., warmup_steps: _Optional[int] = ..., use_sync_batchnorm: bool = ..., batchnorm_momentum: _Optional[float] = ..., batchnorm_epsilon: _Optional[float] = ...) -> None: ...
+    frozen_batchnorm: str
+    ema_decay: float
+    def __init__(self, training_number_of_steps: _Optional[int] = ..., optimizer: _Optional[str] = ..., weight_decay: _Optional[float] = ..., adamw_weight_decay: _Optional[float] = ..., use_gradient_clipping: bool = ..., clip_gradient_norm: _Optional[float] = ..., base_learning_rate: _Optional[float] = ..., backbone_learning_rate_multiplier: _Optional[float] = ..., learning_policy: _Optional[str] = ..., poly_learning_power: _Optional[float] = ..., poly_end_learning_rate: _Optional[float] = ..., warmup_steps: _Optional[int] = ..., use_sync_batchnorm: bool = ..., batchnorm_momentum: _Optional[float] = ..., batchnorm_epsilon: _Optional[float] = ..., frozen_batchnorm: _Optional[str] = ..., ema_decay: _Optional[float] = ...) -> None: ...
 
 class LossOptions(_message.Message):
     __slots__ = ("semantic_loss", "center_loss", "regression_loss", "pq_style_loss", "mask_id_cross_entropy_loss", "instance_discrimination_loss", "motion_loss", "next_regression_loss", "depth_loss")

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
-from deeplab.errors import WeightsError
+from deeplab.errors import DamagedError, WeightsError
 from deeplab.layers.base import Layer
 from deeplab.weights.encoder import Encoder
 from deeplab.weights.tensor_file import TensorFile
@@ -96,6 +96,13 @@ class CheckpointFile(TensorFile):
     def read(self, key: str) -> np.ndarray:
         return self._tensor(key + _SUFFIX)
 
+    def verify(self) -> None:
+        """Reads every tensor against its checksum, one at a time."""
+        for key in self.shapes:
+            values = np.asarray(self.read(key))
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                raise DamagedError(f"{self.path} holds NaN or infinite values, in {key}.")
+
     def restore(self, variables: Mapping[str, Variable]) -> None:
         """Fills variables from the given paths, which `find` has confirmed, and no others."""
         try:
@@ -109,9 +116,9 @@ class CheckpointFile(TensorFile):
         except (tf.errors.OpError, IndexError, RuntimeError) as error:
             raise self._damaged(error) from None
 
-    def _damaged(self, error: Exception) -> WeightsError:
+    def _damaged(self, error: Exception) -> DamagedError:
         cause = re.sub(r"\{\{.*?\}\} ", "", str(getattr(error, "message", error))).splitlines()[0]
-        return WeightsError(f"{self.path} is damaged or incomplete ({cause}). Copy it again.")
+        return DamagedError(f"{self.path} is damaged or incomplete ({cause}). Copy it again.")
 
 
 def checkpoints_in(folder: str) -> list[str]:

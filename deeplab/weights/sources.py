@@ -38,7 +38,8 @@ def open_weights(source: str) -> TensorFile:
     if source.startswith("hf://"):
         with blaming(source):
             source = hub.fetch_model(source)
-    is_file = gfile.exists(source) and not gfile.isdir(source) and not _is_checkpoint_part(source)
+    is_checkpoint = _is_checkpoint_part(source) or gfile.exists(f"{source}.index")
+    is_file = not is_checkpoint and gfile.exists(source) and not gfile.isdir(source)
     if sha256 and not is_file:
         raise WeightsError(f"{source}: #sha256= needs a single file, such as an archive.")
     if is_file:
@@ -105,7 +106,7 @@ def _finish(file: Path, folder: Path, *, discard: bool) -> None:
 
 
 def _open_path(path: str) -> TensorFile:
-    if gfile.isdir(path):
+    if gfile.isdir(path) and not gfile.exists(f"{path}.index"):
         path = _choose_in(path.rstrip("/") or "/")
         if "://" in path and not gfile.exists(f"{path}.index"):
             path = _fetch_file(path, "")

@@ -20,6 +20,9 @@ class Numbered(Source):
     def __len__(self):
         return 7
 
+    def place(self, index):
+        return str(index)
+
     def __getitem__(self, index):
         if index == self.broken:
             raise DataError('"façade" 3.png is\nbroken.')

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.inference.prediction import Prediction
 from deeplab.metrics.average_precision import AveragePrecision
-from deeplab.metrics.mean_iou import MeanIoU
+from deeplab.metrics.mean_iou import MeanIoU, count_confusion
 from deeplab.metrics.overlap import Overlap
 from deeplab.metrics.panoptic_quality import PanopticQuality
 from deeplab.types import LabelMaps
@@ -23,7 +23,7 @@ def recorded_pairs(case, class_scores):
         maps = LabelMaps(
             category, category, instance, class_scores[n], inputs["instance_scores"][n]
         )
-        yield Segmentation.from_label(truth, info), Prediction(info, maps)
+        yield Segmentation.from_label(truth, info), Prediction(info, maps, np.zeros(0))
 
 
 def as_rows(segmentation):
@@ -60,7 +60,7 @@ def test_recorded_confusion_and_miou(name):
     for truth, prediction in zip(
         case["input/gt_panoptic"], case["input/pred_semantic"], strict=True
     ):
-        metric.update(truth // case.info.label_divisor, prediction)
+        metric.update(count_confusion(truth // case.info.label_divisor, prediction))
     np.testing.assert_array_equal(metric.confusion, case["expected/confusion_matrix"])
     # Where void has a channel and is predicted, DeepLab2 averages it in as a class of IoU 0.
     classes = len(case.info.thing_classes + case.info.stuff_classes)
@@ -78,8 +78,8 @@ def test_recorded_mask_ap(name, scores):
         classes = np.minimum(classes, case.info.num_classes - 1)
         class_scores = np.take_along_axis(case["input/semantic_probs"], classes, axis=-1)[..., 0]
     metric = AveragePrecision(case.info)
-    for truth, prediction in recorded_pairs(case, class_scores):
-        metric.update(Overlap.between(truth, prediction.segmentation), prediction.scores)
+    for number, (truth, prediction) in enumerate(recorded_pairs(case, class_scores)):
+        metric.update(Overlap.between(truth, prediction.segmentation), prediction.scores, number)
     figures = [-1 if value is None else value for value in metric.result().values()]
     assert_close(figures, case[f"expected/ap_from_{scores}"])
 
@@ -107,7 +107,7 @@ def test_figures_without_any_class_to_score_are_undefined():
     void = Segmentation.from_label(np.full((2, 2), info.void_label), info)
     quality, precision = PanopticQuality(info), AveragePrecision(info)
     quality.update(Overlap.between(void, void))
-    precision.update(Overlap.between(void, void), np.zeros(0))
+    precision.update(Overlap.between(void, void), np.zeros(0), image=0)
     assert {*quality.result().values(), *precision.result().values()} == {None}
     assert MeanIoU(info).result() == {"miou": None}
 
@@ -116,5 +116,5 @@ def test_ap_is_zero_when_nothing_is_detected():
     info = make_info(2, things=[0])
     truth, nothing = (Segmentation.from_label(np.full((2, 2), n), info) for n in (1, 1000))
     metric = AveragePrecision(info)
-    metric.update(Overlap.between(truth, nothing), np.ones(1))
+    metric.update(Overlap.between(truth, nothing), np.ones(1), image=0)
     assert metric.result()["ap"] == 0

@@ -9,12 +9,14 @@ import pytest
 import tensorflow as tf
 
 from deeplab.errors import ConfigError
+from deeplab.inference.predictor import Predictor
 from deeplab.weights.checkpoint import checkpoint_of
 from tests.support.cli import reading, snapshot, tiny_config, tiny_flags, tiny_text
 from tests.support.datasets import write_records
 from tests.support.models import tiny_architecture
 from trainer.job import run_job
-from trainer.strategy import Devices, choose_devices
+from trainer.strategy import check_batch_size, choose_devices
+from trainer.train_loop import Trainer
 
 RECORDS = [*reading("train", "good"), "train_dataset_options.dataset=cityscapes_panoptic"]
 MORE_STEPS = "trainer_options.solver_options.training_number_of_steps=9"
@@ -64,7 +66,7 @@ def finished_run(tmp_path_factory):
         (
             ["experiment_name=new", "evaluator_options.continuous_eval_timeout=0"],
             ["--mode=continuous_eval"],
-            ["No checkpoint appeared"],
+            ["No sound checkpoint appeared"],
         ),
     ],
 )
@@ -93,9 +95,25 @@ def test_a_backbone_alone_is_not_evaluated(deeplab):
 
 
 def test_a_batch_that_does_not_divide_gets_suggestions():
-    devices = Devices(mock.Mock(num_replicas_in_sync=4), "", xla=False)
-    with pytest.raises(ConfigError, match="Use 8 or 12"):
-        devices.check_batch_size(10)
+    with pytest.raises(ConfigError, match=r"among 4 devices\. Use 8 or 12"):
+        check_batch_size(10, replicas=4, passes=1)
+    with pytest.raises(ConfigError, match=r"2 devices times 3 accumulation_steps\. Use 6\."):
+        check_batch_size(4, replicas=2, passes=3)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "phrase"),
+    [
+        (Predictor, "run", "eval_dataset_options.crop_size"),
+        (Trainer, "train", "accumulation_steps"),
+    ],
+)
+def test_running_out_of_memory_shows_before_anything_is_written(deeplab, owner, name, phrase):
+    fault = tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
+    with mock.patch.object(owner, name, side_effect=fault):
+        result = deeplab("train", *tiny_flags(method="deeplab_v3"))
+    result.refused("ran out of memory", phrase)
+    assert not Path("runs").exists()
 
 
 def test_a_tpu_that_cannot_be_reached_is_named(monkeypatch):

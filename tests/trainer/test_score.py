@@ -62,6 +62,4 @@ def test_the_truth_scores_full_marks_against_itself(deeplab):
 
 def test_a_missing_prediction_is_an_error(deeplab):
     truth, guess = write_panoptic("truth"), write_panoptic("guess", count=2)
-    deeplab("score", "--truth", truth, "--predictions", guess).refused(
-        "no prediction for image id 2"
-    )
+    deeplab("score", "--truth", truth, "--predictions", guess).refused("no prediction for image 2")

@@ -7,6 +7,7 @@ from deeplab.architectures.catalog import ARCHITECTURES
 from tests.support.models import changed_keys, tiny_architecture, values_of
 from trainer.runner_utils import create_dataset
 from trainer.step import TrainingStep
+from trainer.train_loop import create_program
 
 SOLVER = "trainer_options.solver_options"
 SGD = f"{SOLVER}.optimizer=sgd"
@@ -20,7 +21,8 @@ class Setup:
         for variable in self.network.trainable_weights:
             if variable.name == "gamma":  # At their initial zeros they would block gradients.
                 variable.assign(rng.uniform(0.5, 1, variable.shape))
-        self.step = TrainingStep(self.architecture, orbit.utils.create_global_step())
+        self.global_step = orbit.utils.create_global_step()
+        self.step = TrainingStep(self.architecture, self.global_step)
         self.run = tf.function(self.step.__call__, autograph=False, jit_compile=xla)
         self.batch = next(
             iter(create_dataset(self.architecture.config.train_dataset_options, True))
@@ -71,6 +73,51 @@ def test_a_multiplier_of_zero_freezes_the_backbone_and_its_statistics():
     assert changed == {key for key in setup.before if not key.startswith("encoder/")}
     operations = setup.run.get_concrete_function(setup.batch).graph.get_operations()
     assert not [op for op in operations if "gradient_tape" in op.name and "encoder" in op.name]
+
+
+def test_backbone_batch_norm_can_be_frozen_while_its_weights_learn():
+    setup = Setup(f"{SOLVER}.frozen_batchnorm=backbone")
+    setup.movement()
+    unchanged = setup.before.keys() - changed_keys(setup.before, values_of(setup.network))
+    assert unchanged == {k for k in setup.before if k.startswith("encoder/") and "/moving_" in k}
+
+
+@pytest.mark.parametrize("method", ["panoptic_deeplab", "kmax_deeplab"])
+def test_two_passes_of_two_equal_a_batch_of_four_with_batch_norm_frozen(method):
+    results = []
+    for passes in (1, 2):
+        setup = Setup(
+            SGD,
+            f"{SOLVER}.frozen_batchnorm=all",
+            f"{SOLVER}.use_gradient_clipping=true",
+            f"trainer_options.accumulation_steps={passes}",
+            "train_dataset_options.batch_size=4",
+            method=method,
+        )
+        options = setup.architecture.config.train_dataset_options
+        batches = iter(create_dataset(options, True, passes=passes))
+        program = create_program(setup.step, tf.distribute.get_strategy(), xla=False)
+        results.append((program(batches.__next__).losses, values_of(setup.network)))
+    (whole_losses, whole), (losses, parts) = results
+    np.testing.assert_allclose(losses, whole_losses, rtol=1e-5)
+    assert len(changed_keys(setup.before, parts)) > 50
+    for key, expected in whole.items():
+        np.testing.assert_allclose(parts[key], expected, rtol=0, atol=1e-6, err_msg=key)
+
+
+def test_the_average_follows_its_formula_and_is_what_a_swap_shows():
+    setup = Setup(f"{SOLVER}.ema_decay=0.2")
+    setup.step.average.start_from_network()
+    expected = setup.before
+    for decay in (1 / 10, 2 / 11, 0.2, 0.2):
+        setup.movement()
+        setup.global_step.assign_add(1)
+        weights = values_of(setup.network)
+        expected = {key: decay * expected[key] + (1 - decay) * weights[key] for key in weights}
+    with setup.step.average.swapped():
+        for key, average in values_of(setup.network).items():
+            np.testing.assert_allclose(average, expected[key], rtol=1e-5, atol=1e-6, err_msg=key)
+    np.testing.assert_equal(values_of(setup.network), weights)
 
 
 def test_a_compiled_step_equals_the_plain_one():

@@ -17,6 +17,13 @@ def define(values: flags.FlagValues) -> None:
         "num_gpus", None, "How many GPUs to use. Default: all.", lower_bound=0, flag_values=values
     )
     flags.DEFINE_string("master", None, "The name or address of a TPU, or `local`.", values)
+    flags.DEFINE_integer(
+        "profile_steps",
+        0,
+        "Records so many steps for TensorBoard's profiler.",
+        0,
+        flag_values=values,
+    )
 
 
 def run(values: flags.FlagValues) -> None:
@@ -24,4 +31,5 @@ def run(values: flags.FlagValues) -> None:
     from trainer.job import run_job
 
     config = load_config(values.config_file, values.override)
-    run_job(config, values.mode, values.model_dir, num_gpus=values.num_gpus, master=values.master)
+    options = {name: values[name].value for name in ("num_gpus", "master", "profile_steps")}
+    run_job(config, values.mode, values.model_dir, **options)

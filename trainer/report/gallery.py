@@ -41,9 +41,11 @@ class Gallery:
     def __init__(self) -> None:
         self._ranked: list[Exhibit] = []
 
-    def offer(self, exhibit: Exhibit) -> None:
-        bisect.insort(self._ranked, exhibit, key=operator.attrgetter("score"))
+    def offer(self, exhibit: Exhibit) -> bool:
+        """Returns whether the exhibit is kept, for now."""
+        bisect.insort(self._ranked, exhibit, key=operator.attrgetter("score", "name"))
         del self._ranked[_EACH_END:-_EACH_END]
+        return any(kept is exhibit for kept in self._ranked)
 
     def ends(self) -> dict[str, list[Exhibit]]:
         middle = (len(self._ranked) + 1) // 2

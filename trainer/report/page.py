@@ -17,15 +17,7 @@ from deeplab.datasets.files import gfile, read_bytes, write_bytes
 from trainer.overview import describe_model
 from trainer.report.gallery import Gallery
 from trainer.run_folder import RunFolder
-from trainer.tables import percent
-
-_SCORES = {
-    "pq": "PQ",
-    "pq_things": "PQ, things",
-    "pq_stuff": "PQ, stuff",
-    "miou": "mIoU",
-    "ap": "Mask AP",
-}
+from trainer.tables import SCORE_TITLES, percent
 
 Entry = Mapping[str, Any]
 
@@ -43,14 +35,14 @@ def write_report(
     shown = sorted(key for key in losses if key.startswith("train") or "total" in key)
     charts = {
         "Losses": _chart(entries, {key: key.replace("_", " ")[:-5] for key in shown}, log=True),
-        "Validation scores, %": _chart(entries, _SCORES, factor=100),
+        "Validation scores, %": _chart(entries, SCORE_TITLES, factor=100),
     }
     template = (resources.files(__package__) / "page.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=architecture.config.experiment_name,
         model=describe_model(architecture),
         latest=latest,
-        scores={title: latest[k] for k, title in _SCORES.items() if latest.get(k) is not None},
+        scores={title: latest[k] for k, title in SCORE_TITLES.items() if latest.get(k) is not None},
         charts={title: chart for title, chart in charts.items() if chart},
         headings=[column.header for column in table.columns] if table else [],
         rows=list(zip(*(c.cells for c in table.columns), strict=True)) if table else [],
