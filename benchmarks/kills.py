@@ -51,7 +51,7 @@ def main(config: str, folder: str, kills: str = "20") -> None:
         entries = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
         lines = [(entry["split"], entry["step"], entry.get("pq")) for entry in entries]
         ends.append(({key: file.read(key) for key in file.shapes}, lines))
-    np.testing.assert_equal(*ends)
+    np.testing.assert_equal(ends[0], ends[1])
     print(f"{kills} kills, {sum(cut)} of them during a save. Identical to the unbroken run in")
     print(f"{len(ends[0][0])} tensors, and in the steps and PQ of {len(ends[0][1])} log lines.")
 

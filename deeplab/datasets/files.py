@@ -69,33 +69,31 @@ def read_json(path: str, object_hook: Callable[[dict[str, Any]], Any] | None = N
 
 @contextlib.contextmanager
 def new_folder(path: str) -> Iterator[str]:
-    """A hidden draft folder to fill. It becomes `path` only if the block ends well."""
+    """A hidden draft folder to fill. It becomes `path` only if the block ends well.
+
+    An object store cannot rename a folder, so there the draft is `path` itself.
+    """
     path = path.rstrip("/") if "://" in path else os.path.realpath(path)
     if gfile.exists(path) and (not gfile.isdir(path) or gfile.listdir(path)):
         raise ConfigError(f"{path} exists already. Delete it, or choose another --output.")
     parent, name = posixpath.split(path)
-    draft = f"{parent}/.{name}.partial"
-    try:
-        if gfile.exists(draft):  # Left by a process that was killed.
-            gfile.rmtree(draft)
-        gfile.makedirs(draft)
-        yield draft
-        _move_folder(draft, path)
-    except (tf.errors.PermissionDeniedError, tf.errors.ResourceExhaustedError) as error:
-        raise ConfigError(f"{path} cannot be written: {error.message}") from None
-    finally:
-        if gfile.exists(draft):
-            gfile.rmtree(draft)
+    draft = path if "://" in path else f"{parent}/.{name}.partial"
+    with contextlib.ExitStack() as undo:
+        undo.callback(_discard, draft)
+        try:
+            _discard(draft)  # Left by a process that was killed.
+            gfile.makedirs(draft)
+            yield draft
+            if draft != path:
+                gfile.rename(draft, path, overwrite=True)
+        except (tf.errors.PermissionDeniedError, tf.errors.ResourceExhaustedError) as error:
+            raise ConfigError(f"{path} cannot be written: {error.message}") from None
+        undo.pop_all()
 
 
-def _move_folder(source: str, target: str) -> None:
-    if "://" not in source:
-        gfile.rename(source, target, overwrite=True)
-        return
-    for folder, _, names in list(gfile.walk(source)):  # An object store renames only files.
-        gfile.makedirs(home := target + folder.removeprefix(source))
-        for name in names:
-            gfile.rename(posixpath.join(folder, name), posixpath.join(home, name))
+def _discard(folder: str) -> None:
+    if gfile.exists(folder):
+        gfile.rmtree(folder)
 
 
 @contextlib.contextmanager
