@@ -19,6 +19,7 @@ setup(
     install_requires=[
         "absl-py>=1.4",  # A dependency of tf-models-official holds it below 2.
         "ai-edge-litert>=1.0",
+        "av>=14.1",
         "filelock>=3.13",
         "google-crc32c>=1.6",
         "huggingface_hub>=0.30",
@@ -34,6 +35,7 @@ setup(
         "requests>=2.32",
         "rich>=13.7",
         "safetensors>=0.4.3",
+        "scipy>=1.11",
         "tensorboard~=2.20.0",
         "tensorflow~=2.20.0",
         "tensorflow-datasets>=4.9",
@@ -55,7 +57,6 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
-            "scipy",
             "types-protobuf",
             "types-requests",
         ],

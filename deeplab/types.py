@@ -14,9 +14,16 @@ if TYPE_CHECKING:
 Size = tuple[int, int]
 """(height, width)."""
 
+DEPTH_UNITS = 256
+"""Depth is stored as whole numbers, so many to the metre. Zero is unknown."""
+
 
 class Batch(NamedTuple):
-    """All that the host sends to a device for one training step."""
+    """All that the host sends to a device for one training step.
+
+    In video the image has a second frame's three channels too, and the label has a last axis:
+    the first frame's label, the second's, and perhaps the first's depth in `DEPTH_UNITS`.
+    """
 
     image: tf.Tensor  # uint8 [B, H, W, 3]
     label: tf.Tensor  # int32 [B, H, W]
@@ -33,11 +40,14 @@ class EvalBatch(NamedTuple):
 
 
 class DenseOutputs(NamedTuple):
-    """Per-pixel predictions. A semantic-only model leaves the last two out."""
+    """Per-pixel predictions. Each method leaves out those that it does not make."""
 
     semantic_logits: tf.Tensor  # [B, H, W, C]
     center_heatmap: tf.Tensor | None = None  # [B, H, W]
     offset_map: tf.Tensor | None = None  # [B, H, W, 2]: (y, x) pixels to the instance's centre
+    frame_offset_map: tf.Tensor | None = None  # The same, to its centre in the frame before
+    next_offset_map: tf.Tensor | None = None  # The same, from the next frame's pixels
+    depth_pred: tf.Tensor | None = None  # [B, H, W], in metres
 
 
 class Masks(NamedTuple):
@@ -62,3 +72,4 @@ class LabelMaps(NamedTuple):
     instance: tf.Tensor | None = None  # Above 0 on things, and distinct within a class.
     class_score: tf.Tensor | None = None  # The probability of `category`, else of `semantic`.
     instance_score: tf.Tensor | None = None  # The confidence in `instance`.
+    depth: tf.Tensor | None = None  # In metres.

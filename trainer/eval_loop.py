@@ -3,11 +3,12 @@
 import concurrent.futures
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import orbit
 
 from deeplab.datasets.parallel import map_in_order
-from deeplab.datasets.source import Example, Source
+from deeplab.datasets.source import Example, Source, sequences_of
 from deeplab.inference.predictor import Predictor
 from trainer.pictures import save_pictures
 from trainer.raw_predictions import RawWriter
@@ -21,13 +22,22 @@ Round = list[tuple[int, Example]]
 
 
 class Rounds:
-    """One worker's examples, `size` at a time. All workers have equally many, if need be empty."""
+    """One worker's examples, `size` at a time. All workers have equally many, if need be empty.
 
-    def __init__(self, source: Source, count: int, size: int, workers: Workers) -> None:
+    Each place in a round is a lane. A sequence goes down one lane, frame after frame.
+    """
+
+    def __init__(
+        self, source: Source, sequences: Sequence[Sequence[int]], size: int, workers: Workers
+    ) -> None:
         self._source = source
-        groups = [range(start, min(start + size, count)) for start in range(0, count, size)]
-        self._own: list[Sequence[int]] = [*groups[workers.index :: workers.count]]
-        self._own += [[]] * (-(-len(groups) // workers.count) - len(self._own))
+        lanes: list[list[int]] = [[] for _ in range(size * workers.count)]
+        for indices in sorted(sequences, key=len, reverse=True):
+            min(lanes, key=len).extend(indices)
+        own = lanes[workers.index * size :][:size]
+        self._own = [
+            [lane[n] for lane in own if n < len(lane)] for n in range(max(map(len, lanes)))
+        ]
 
     def __len__(self) -> int:
         return len(self._own)
@@ -60,7 +70,12 @@ class Evaluator(orbit.StandardEvaluator):
         self._raw_writer = RawWriter(self._save_dir)
         limit = self._options.eval_steps * config.eval_dataset_options.batch_size
         self.total_images = min(limit, len(source)) if limit > 0 else len(source)
-        rounds = Rounds(source, self.total_images, predictor.capacity, workers)
+        self._source, self._tracks = source, source.is_video and predictor.architecture.is_panoptic
+        sequences = sequences_of(source) if self._tracks else [[n] for n in range(len(source))]
+        wanted = set(itertools.islice(itertools.chain(*sequences), self.total_images))
+        sequences = [[index for index in indices if index in wanted] for indices in sequences]
+        self._last_frames = {indices[-1] for indices in sequences if indices}
+        rounds = Rounds(source, sequences, predictor.capacity, workers)
         super().__init__(rounds, orbit.StandardEvaluatorOptions(use_tf_function=False))
         self.advance: Advance = lambda done, status="": None
         self._pool = concurrent.futures.ThreadPoolExecutor(min(predictor.capacity, 8))
@@ -92,6 +107,7 @@ class Evaluator(orbit.StandardEvaluator):
         self.tally = Tally(self._info)  # Filled on the chief.
         self._pending: Iterator[Finding] = iter([])
         self._own_gallery = Gallery()
+        self._states: dict[str, Any] = {}  # Of the sequences that are under way.
         self._rounds_left = iter(range(len(self.eval_dataset)))
 
     def _exchange(self, rounds: Iterator[Round]) -> list[Finding]:
@@ -113,12 +129,20 @@ class Evaluator(orbit.StandardEvaluator):
     def _launch(self, examples: Round) -> Iterator[Finding]:
         if not examples:
             return iter([])
-        results = self._predictor.run([example.image for _, example in examples])
+        images = [example.image for _, example in examples]
+        if not self._tracks:
+            results = self._predictor.run(images)
+        else:
+            names = [self._source.frame(index).sequence for index, _ in examples]
+            results = self._predictor.run(images, [self._states.pop(name, None) for name in names])
+            for (index, _), name, result in zip(examples, names, results, strict=True):
+                if index not in self._last_frames:
+                    self._states[name] = result.state
         return self._pool.map(self._examine, *zip(*examples, strict=True), results)
 
     def _keep(self, findings: list[Finding]) -> None:
         for finding in findings:
             self.tally.add(finding)
-            self._raw_writer.write(finding.index, finding.name, finding.files)
+            self._raw_writer.write(finding.index, finding.name, finding.sequence, finding.files)
             if self._options.save_predictions:
                 save_pictures(self._save_dir, finding.index, finding.pictures)

@@ -11,7 +11,8 @@ from deeplab.config import fields
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
 from deeplab.config.splits import open_source, record_classes, stated_classes
 from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.source import Source
+from deeplab.datasets.source import Source, sequences_of
+from deeplab.datasets.video import find_gaps
 from deeplab.errors import ConfigError, blaming, some_of
 from deeplab.protos.config_pb2 import ExperimentOptions
 from trainer.run_folder import RunFolder
@@ -64,6 +65,8 @@ class Experiment:
             _require_same_table(info, other)
         notes += dict.fromkeys(note for source in sources.values() for note in source.notes)
         notes += _overlap_notes(sources)
+        if (evaluation := sources.get(EVAL_SPLIT)) and evaluation.is_video:
+            notes += list(find_gaps(evaluation, sequences_of(evaluation)).values())[:2]
         match_class_count(config, info)
         if earlier:
             _require_same_model(config, info, earlier, folder)
@@ -94,7 +97,7 @@ def _open_split(config: ExperimentOptions, split: str, known: DatasetInfo | None
     with blaming(split):
         source = open_source(options, training=split == TRAIN_SPLIT, known=known)
         for index in {0, len(source) // 2, len(source) - 1}:  # A wrong encoding shows at once.
-            source[index]
+            source.clip(index)
     record_classes(options, source.info)
     return source
 

@@ -62,7 +62,7 @@ def print_summary(config: ExperimentOptions) -> None:
 
     if len(crop := config.train_dataset_options.crop_size) == 2:
         trace = tf.function(network.encoder, autograph=False).get_concrete_function
-        shapes = trace(tf.TensorSpec([1, *crop, 3])).output_shapes
+        shapes = trace(tf.TensorSpec([1, *crop, architecture.encoder_channels])).output_shapes
         features = plain_table([f"Feature of a {crop[0]} x {crop[1]} crop", "Stride", "Shape"])
         for name, stride in network.encoder.strides.items():
             if not name.startswith("stage"):

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from deeplab.datasets.files import write_bytes
-from deeplab.datasets.images import encode_png
+from deeplab.datasets.images import encode_depth, encode_png
 from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.panoptic_writer import safe_name
 from deeplab.errors import ConfigError
 from deeplab.inference.prediction import Prediction
 
@@ -36,6 +37,8 @@ class RawEncoder:
     def __call__(self, name: str, prediction: Prediction) -> dict[str, bytes]:
         maps = prediction.maps
         files = {"raw_semantic/*.png": encode_png(self._ids[maps.semantic].astype(self._id_type))}
+        if prediction.depth is not None:
+            files["raw_depth/*.png"] = encode_depth(prediction.depth)
         if not prediction.is_panoptic:
             return files
         ids, instances = self._ids[maps.category], np.asarray(maps.instance)
@@ -62,11 +65,15 @@ class RawWriter:
         self._folder = folder
         self._owners: dict[str, int] = {}
 
-    def write(self, index: int, name: str, files: Mapping[str, bytes]) -> None:
+    def write(
+        self, index: int, name: str, sequence: str | None, files: Mapping[str, bytes]
+    ) -> None:
         for pattern, content in files.items():
-            write_bytes(f"{self._folder}/{pattern.replace('*', self._stem(index, name))}", content)
+            path = pattern.replace("*", self._stem(index, name, sequence))
+            write_bytes(f"{self._folder}/{path}", content)
 
-    def _stem(self, index: int, name: str) -> str:
+    def _stem(self, index: int, name: str, sequence: str | None) -> str:
         """A file name inside the folder, that no other example has."""
         stem = posixpath.splitext(posixpath.basename(name.replace("\\", "/")))[0]
+        stem = stem if sequence is None else f"{safe_name(sequence)}/{stem}"
         return stem if self._owners.setdefault(stem, index) == index else f"{stem}_{index}"

@@ -1,6 +1,7 @@
 """Everything that the chief writes into a run's folder."""
 
 import contextlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 from deeplab.architectures.base import Architecture
 from deeplab.datasets.files import gfile
-from deeplab.weights.checkpoint import checkpoint_of, checkpoints_in
+from deeplab.weights.checkpoint import CLASSES, checkpoint_of, checkpoints_in
 from deeplab.weights.report import LoadReport
 from trainer import checkpoints
 from trainer.journal import Journal
@@ -99,7 +100,9 @@ class Recorder(contextlib.ExitStack):
         return int(self._global_step.numpy())
 
     def _ranks_by(self, key: str, scores: Mapping[str, float | None]) -> bool:
-        return key == "miou" or (key in scores and self._architecture.is_panoptic)
+        if key in ("dstq", "stq"):  # A model that was not trained to track is not chosen for it.
+            return scores.get(key) is not None and self._architecture.tracker is not None
+        return key == "miou" or self._architecture.is_panoptic
 
     def _lock(self) -> None:
         self.enter_context(sole_trainer(self._folder.path))
@@ -107,4 +110,5 @@ class Recorder(contextlib.ExitStack):
 
     def _checkpoint(self, state: Mapping[str, Any]) -> tf.train.Checkpoint:
         items = self._architecture.network.checkpoint_items
-        return checkpoint_of({**items, "global_step": self._global_step, **state})
+        names = tf.Variable(json.dumps([row.name for row in self._architecture.info.categories]))
+        return checkpoint_of({**items, CLASSES: names, "global_step": self._global_step, **state})

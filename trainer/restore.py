@@ -42,7 +42,7 @@ def initialize(architecture: Architecture, say: Say) -> LoadReport | None:
         return None
     _require_filled(architecture.config, field)
     with blaming(field):
-        return maybe_load_checkpoint(source, items, options=options.backbone)
+        return maybe_load_checkpoint(source, items, options=options, classes=architecture.info)
 
 
 def restore_initial_model(architecture: Architecture, run_path: str) -> LoadReport:

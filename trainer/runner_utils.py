@@ -12,6 +12,7 @@ from deeplab.config import check
 from deeplab.config.review import Review
 from deeplab.config.splits import open_source
 from deeplab.data import pipeline
+from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.source import Source
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from deeplab.protos.model_pb2 import ModelOptions
@@ -23,7 +24,8 @@ def maybe_load_checkpoint(
     initial_checkpoint: str | None,
     load_dict: Mapping[str, Any],
     *,
-    options: ModelOptions.BackboneOptions | None = None,
+    options: ModelOptions | None = None,
+    classes: DatasetInfo | None = None,
 ) -> LoadReport | None:
     """Loads what fits from a checkpoint into built layers, and prints what did not.
 
@@ -32,7 +34,8 @@ def maybe_load_checkpoint(
             docs/weights.md. Nothing happens if it is empty. The encoder may also lie under the
             Model Garden's `backbone/_encoder/`.
         load_dict: Layers by their name in the checkpoint, as in `network.checkpoint_items`.
-        options: The config's, for its `weight_renames` and `weight_conventions`.
+        options: The config's, for its renames, conventions and `initial_checkpoint_dataset`.
+        classes: The model's, to carry the class layer over by name.
 
     Raises:
         ValueError: `load_dict` has no "encoder", or the checkpoint does not fill all of the
@@ -42,7 +45,14 @@ def maybe_load_checkpoint(
         return None
     if "encoder" not in load_dict:
         raise ValueError(f'load_dict needs an "encoder", but has only {sorted(load_dict)}.')
-    report = load_for_config(str(initial_checkpoint), load_dict, options)
+    options = options or ModelOptions()
+    report = load_for_config(
+        str(initial_checkpoint),
+        load_dict,
+        options.backbone,
+        classes=classes,
+        source_dataset=options.initial_checkpoint_dataset,
+    )
     print(report, flush=True)
     return report
 

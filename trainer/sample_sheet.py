@@ -51,7 +51,7 @@ def _panels(
         "Labels on the crop": draw_overlay(image.numpy(), segments, info),
         "Segments (black is void)": draw_segments(segments, info),
     }
-    if config.model_options.panoptic_deeplab.HasField("instance"):
+    if config.trainer_options.loss_options.HasField("center_loss"):
         options = create_target_options(config.train_dataset_options)
         targets = center_targets(Instances(label[None], info), options)
         is_instance = targets.offset_weight[0].numpy() > 0

@@ -11,12 +11,16 @@ from rich.table import Table
 from deeplab.architectures.inputs import create_target_options
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.source import Example, Source
+from deeplab.datasets.video import read_depth
 from deeplab.inference.predictor import Inference, Predictor, map_present
 from deeplab.metrics.average_precision import AveragePrecision
+from deeplab.metrics.depth import DepthErrors, DepthQuality
 from deeplab.metrics.mean_iou import MeanIoU, count_confusion
 from deeplab.metrics.overlap import Overlap
 from deeplab.metrics.panoptic_quality import PanopticQuality
+from deeplab.metrics.tubes import Shared, TrackingQuality, VideoPanopticQuality, count_shared
 from deeplab.ops.randomness import seeded
+from deeplab.types import DEPTH_UNITS
 from trainer import tables
 from trainer.pictures import draw_example
 from trainer.raw_predictions import RawEncoder
@@ -33,6 +37,9 @@ class Finding:
     confusion: np.ndarray | None = None
     overlap: Overlap | None = None
     scores: np.ndarray | None = None  # Of the predicted segments.
+    sequence: str | None = None
+    tubes: Shared | None = None
+    depth: DepthErrors | None = None
     losses: dict[str, float] = dataclasses.field(default_factory=dict)
     exhibit: Exhibit | None = None
     pictures: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
@@ -60,6 +67,8 @@ class Examiner:
 
     def __call__(self, index: int, example: Example, result: Inference) -> Finding:
         finding, labelled = Finding(index, example.name), self._split.decode_groundtruth_label
+        if result.prediction.tracks is not None:
+            finding.sequence = self._source.frame(index).sequence
         if labelled:
             self._score(finding, example, result)
         if self._encode:
@@ -76,6 +85,11 @@ class Examiner:
         if prediction.is_panoptic:
             finding.overlap = Overlap.between(truth, prediction.segmentation)
             finding.scores = prediction.scores
+            if prediction.tracks is not None:
+                finding.tubes = count_shared(finding.overlap, prediction.tracks)
+            if prediction.depth is not None:
+                depth = read_depth(self._source, finding.index, classes.shape) / DEPTH_UNITS
+                finding.depth = DepthErrors.between(depth, prediction.depth)
             (own := PanopticQuality(info)).update(finding.overlap)
             score = own.result()["pq"]
         else:
@@ -108,7 +122,9 @@ class Tally:
         self._iou, self._quality = MeanIoU(info), PanopticQuality(info)
         self._precision = AveragePrecision(info)
         self._losses: dict[str, float] = collections.defaultdict(float)
-        self._has_classes = self._has_segments = False
+        self._tracking, self._video = TrackingQuality(info), VideoPanopticQuality(info)
+        self._depth = DepthQuality()
+        self._has_classes = self._has_segments = self._has_tubes = self._has_depth = False
 
     def add(self, finding: Finding) -> None:
         self.images += 1
@@ -119,6 +135,13 @@ class Tally:
             self._has_segments = True
             self._quality.update(finding.overlap)
             self._precision.update(finding.overlap, finding.scores, finding.index)
+        if finding.tubes is not None and finding.sequence is not None:
+            self._has_tubes = True
+            self._tracking.update(finding.sequence, finding.tubes)
+            self._video.update(finding.sequence, finding.tubes)
+        if finding.depth:
+            self._has_depth = True
+            self._depth.update(finding.depth)
         for name, value in finding.losses.items():
             self._losses[f"eval_{name}"] += value
         if finding.exhibit:
@@ -132,6 +155,10 @@ class Tally:
         if self._has_segments:
             precision = self._precision.result()
             scores |= precision if detailed_ap else {"ap": precision["ap"]}
+        if self._has_tubes:
+            scores |= self._tracking.result() | self._video.result()
+        if self._has_depth:
+            scores |= self._depth.result(scores["stq"])
         losses = {name: total / self.images for name, total in self._losses.items()}
         return {**scores, **losses, "images": self.images}
 

@@ -157,7 +157,9 @@ class TrainingStep:
     def _losses(self, batch: Batch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         architecture = self._architecture
         targets = architecture.targets(batch.label, self._target_options)
-        outputs = architecture.forward(batch.image, training=True)
+        outputs = architecture.forward(
+            architecture.training_input(batch.image, targets), training=True
+        )
         losses = {k: tf.reduce_mean(v) for k, v in architecture.losses(targets, outputs).items()}
         if self._solver.weight_decay:
             squares = [tf.nn.l2_loss(v) for v in self._variables if is_kernel(v)]

@@ -79,7 +79,7 @@ class _Countdown:
 
     def left(self, done: int) -> str:
         start, since = self._first = self._first or (done, time.monotonic())
-        if done == start:
+        if done == start or done > self._total:
             return ""
         seconds = (self._total - done) * (time.monotonic() - since) / (done - start)
         return f"{datetime.timedelta(seconds=round(seconds))} left"

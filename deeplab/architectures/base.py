@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import keras
 import numpy as np
@@ -32,6 +32,19 @@ class Network(Layer):
         return dict(self.parts())
 
 
+class Tracker(Protocol):
+    """How a video model takes frames one by one. Its state is a NamedTuple of tensors."""
+
+    def start(self, size: Size) -> Any:
+        """The state before a sequence's first frame."""
+
+    def network_input(self, image: tf.Tensor, state: Any) -> tf.Tensor:
+        """What `forward` takes for a fitted [H, W, 3] frame."""
+
+    def track(self, image: tf.Tensor, outputs: Any, maps: LabelMaps, state: Any) -> tuple[Any, Any]:
+        """The maps with tracks for instance numbers, and the state for the next frame."""
+
+
 class Architecture(abc.ABC):
     """A network with its targets, losses and post-processing, made from a checked config."""
 
@@ -42,6 +55,12 @@ class Architecture(abc.ABC):
     shortfalls: ClassVar[Mapping[str, str]] = {}
     """Ways in which an image can hold more than the method has room for, each with advice."""
 
+    frame_option: ClassVar[str] = ""
+    """For a video model, the field of `DatasetOptions` that pairs frames as it needs them."""
+
+    input_channels: ClassVar[int] = 3
+    encoder_channels: ClassVar[int] = 3
+
     def __init__(self, config: ExperimentOptions, info: DatasetInfo) -> None:
         self.config, self.info = config, info
         keras.utils.set_random_seed(config.trainer_options.seed)
@@ -49,7 +68,8 @@ class Architecture(abc.ABC):
         keras.config.set_dtype_policy(PRECISIONS[config.trainer_options.precision])
         try:
             self.network = self.create_network()
-            self.forward(tf.zeros([1, 33, 33, 3]))  # Layers make their variables when first run.
+            # Layers make their variables when first run.
+            self.forward(tf.zeros([1, 33, 33, self.input_channels]))
         finally:
             keras.config.set_dtype_policy(previous)
 
@@ -73,14 +93,14 @@ class Architecture(abc.ABC):
 
     @abc.abstractmethod
     def forward(self, images: tf.Tensor, *, training: bool = False, zoom: float = 1.0) -> Any:
-        """A NamedTuple of float32 outputs for [B, H, W, 3] images with values from 0 to 255.
+        """A NamedTuple of float32 outputs for [B, H, W, C] images with values from 0 to 255.
 
         With `zoom`, the network sees the images resized, but the outputs keep their shapes.
         """
 
     @abc.abstractmethod
     def targets(self, labels: tf.Tensor, options: TargetOptions) -> Any:
-        """What `losses` compares the outputs with, from int32 [B, H, W] labels."""
+        """What `losses` compares the outputs with, from labels as in `Batch`."""
 
     @abc.abstractmethod
     def losses(self, targets: Any, outputs: Any) -> dict[str, tf.Tensor]:
@@ -89,6 +109,20 @@ class Architecture(abc.ABC):
     @abc.abstractmethod
     def postprocess(self, outputs: Any, size: Size) -> LabelMaps:
         """Label maps at the input's `size`, from one image's outputs without the batch axis."""
+
+    @property
+    def options(self) -> Any:
+        """The method's own message."""
+        model = self.config.model_options
+        return getattr(model, model.WhichOneof("meta_architecture"))
+
+    @property
+    def tracker(self) -> Tracker | None:
+        return None
+
+    def training_input(self, images: tf.Tensor, targets: Any) -> tf.Tensor:
+        """What `forward` takes for a `Batch`'s images."""
+        return images
 
     def find_shortfalls(self, targets: Any, outputs: Any) -> list[tf.Tensor]:
         """For each of `shortfalls`, which images of the batch it befalls, as bool [B]."""

@@ -6,11 +6,23 @@ from typing import Any
 
 from deeplab.backbones.identify import identify_backbone
 from deeplab.config.review import Review
+from deeplab.datasets.builtin import builtin_dataset
+from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import WeightsError
 from deeplab.protos.model_pb2 import ModelOptions
 from deeplab.weights.conventions import PADDINGS
 from deeplab.weights.load import OtherBackboneError, load_weights
 from deeplab.weights.report import LoadReport
+from deeplab.weights.sources import published_names
+
+# The dataset that a word in a published checkpoint's name stands for. The first that fits counts.
+_PUBLISHED_ON = {
+    "semkitti": "semkitti_dvps",
+    "kitti": "kitti_step",
+    "cityscapes": "cityscapes_panoptic",
+    "coco": "coco_panoptic",
+    "ade20k": "ade20k_panoptic",
+}
 
 
 def load_for_config(
@@ -19,8 +31,17 @@ def load_for_config(
     options: ModelOptions.BackboneOptions | None = None,
     *,
     complete: bool = False,
+    classes: DatasetInfo | None = None,
+    source_dataset: str = "",
 ) -> LoadReport:
-    """`load_weights`, with the renames and conventions of `options`."""
+    """`load_weights`, with the renames and conventions of `options`.
+
+    `source_dataset` names the built-in table of a checkpoint that does not state its classes.
+    """
+    if source in published_names() and not source_dataset:
+        source_dataset = next((name for word, name in _PUBLISHED_ON.items() if word in source), "")
+    tables = (classes, builtin_dataset(source_dataset) if source_dataset else None)
+    ours, theirs = ([row.name for row in table.categories] if table else [] for table in tables)
     options = options or ModelOptions.BackboneOptions()
     renames = [(rename.pattern, rename.replacement) for rename in options.weight_renames]
     conventions = {
@@ -29,7 +50,13 @@ def load_for_config(
     }
     try:
         return load_weights(
-            source, items, complete=complete, renames=renames, conventions=conventions
+            source,
+            items,
+            complete=complete,
+            renames=renames,
+            conventions=conventions,
+            classes=ours,
+            source_classes=theirs,
         )
     except OtherBackboneError as error:
         name = identify_backbone(error.file, renames)

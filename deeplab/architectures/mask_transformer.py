@@ -41,12 +41,6 @@ class MaskTransformer(Architecture):
     }
 
     @property
-    def options(self) -> Any:
-        """The method's own message."""
-        model = self.config.model_options
-        return getattr(model, model.WhichOneof("meta_architecture"))
-
-    @property
     def is_panoptic(self) -> bool:
         return True
 

@@ -27,6 +27,15 @@ _BACKBONE_FIELDS = [
 ]
 _OPTIONAL_BACKBONE_FIELDS = [name for name in _BACKBONE_FIELDS if name != "output_stride"]
 
+_DISTANCES: dict[str, Collection[str]] = {
+    "semantic_loss": CLASS_DISTANCES,
+    "center_loss": VALUE_DISTANCES,
+    "regression_loss": VALUE_DISTANCES,
+    "motion_loss": VALUE_DISTANCES,
+    "next_regression_loss": VALUE_DISTANCES,
+    "depth_loss": ("depth_loss",),
+}
+
 CENTER_FIELDS = (
     "center_score_threshold",
     "nms_kernel",
@@ -90,10 +99,15 @@ def check_decoder(decoder: Review, skips: Sequence[Review], strides: Mapping[str
         coarser = stride
 
 
-def check_head(head: Review, channels: int | None = None) -> None:
+def check_head(head: Review, channels: int | None = None, *, bounded: bool = False) -> None:
     head.present("head_channels")
     head.choice("head_conv_type", CONV_TYPES)
-    head.unused("except on depth", "min_value_after_activation", "max_value_after_activation")
+    low, high = "min_value_after_activation", "max_value_after_activation"
+    if bounded:
+        is_range = getattr(head.options, high) > getattr(head.options, low)
+        head.require(is_range, high, f"must be above {low}.")
+    else:
+        head.unused("except on depth", low, high)
     if channels:
         given = head.options.output_channels
         head.require(given == channels, "output_channels", f"must be {channels}, not {given}.")
@@ -105,9 +119,9 @@ def check_losses(losses: Review, known: Collection[str], title: str, *, required
     losses.unused(f"in {title}", *(name for name in names if name not in known))
     if required:
         losses.present(*known)
-    for name in ("semantic_loss", "center_loss", "regression_loss"):
+    for name, distances in _DISTANCES.items():
         if name in known and losses.options.HasField(name):
-            losses[name].choice("name", CLASS_DISTANCES if "semantic" in name else VALUE_DISTANCES)
+            losses[name].choice("name", distances)
 
 
 def create_norm(config: ExperimentOptions) -> Norm:

@@ -15,6 +15,8 @@ from deeplab.data.targets import (
     TargetOptions,
     semantic_targets,
 )
+from deeplab.data.video_targets import Links
+from deeplab.losses.pixel import PixelLoss
 from deeplab.ops.resize import resize_bilinear, resize_outputs, scaled_size, spatial_size
 from deeplab.types import DenseOutputs, LabelMaps, Size
 
@@ -22,6 +24,10 @@ from deeplab.types import DenseOutputs, LabelMaps, Size
 class DenseTargets(NamedTuple):
     semantic: SemanticTargets
     centers: CenterTargets | None = None
+    # In training on video:
+    links: Links | None = None
+    previous_heatmap: tf.Tensor | None = None
+    depth: tf.Tensor | None = None
 
 
 class SemanticArchitecture(Architecture):
@@ -39,23 +45,27 @@ class SemanticArchitecture(Architecture):
         self, images: tf.Tensor, *, training: bool = False, zoom: float = 1.0
     ) -> DenseOutputs:
         size = spatial_size(images)
-        zoomed = resize_bilinear(self.network.encoder.normalize(images), scaled_size(size, zoom))
+        zoomed = resize_bilinear(self.normalize(images), scaled_size(size, zoom))
         return resize_outputs(self.network(zoomed, zoom=zoom, training=training), size)
+
+    def normalize(self, images: tf.Tensor) -> tf.Tensor:
+        return self.network.encoder.normalize(images)
 
     def targets(self, labels: tf.Tensor, options: TargetOptions) -> DenseTargets:
         return DenseTargets(semantic_targets(Instances(labels, self.info), options))
 
     def losses(self, targets: DenseTargets, outputs: DenseOutputs) -> dict[str, tf.Tensor]:
-        semantic, centers = targets
+        semantic, centers = targets.semantic, targets.centers
         terms = {"semantic_loss": (semantic.classes, outputs.semantic_logits, semantic.weight)}
         if centers:
             terms["center_loss"] = (centers.heatmap, outputs.center_heatmap, centers.heatmap_weight)
             terms["regression_loss"] = (centers.offsets, outputs.offset_map, centers.offset_weight)
-        options = self.config.trainer_options.loss_options
         return {
-            name: parts.create_pixel_loss(getattr(options, name))(*terms[name])
-            for name in self.loss_names
+            name: self.pixel_loss(name)(*terms[name]) for name in self.loss_names if name in terms
         }
+
+    def pixel_loss(self, name: str) -> PixelLoss:
+        return parts.create_pixel_loss(getattr(self.config.trainer_options.loss_options, name))
 
     def postprocess(self, outputs: DenseOutputs, size: Size) -> LabelMaps:
         logits = outputs.semantic_logits
@@ -74,6 +84,7 @@ def check_semantic_only(review: Review, *, training: bool) -> None:
     evaluator = review["evaluator_options"]
     evaluator.unused(reason, *parts.CENTER_FIELDS, *parts.TRANSFORMER_FIELDS)
     evaluator.unused(reason, "thing_area_limit", "detailed_ap_metrics", "raw_panoptic_format")
+    evaluator.unused(reason, "iou_tracker")
     evaluator.idle(reason, "stuff_area_limit")
     for split in (TRAIN_SPLIT, EVAL_SPLIT):
         review[split].unused(reason, "sigma", "increase_small_instance_weights")

@@ -7,6 +7,7 @@ from deeplab.architectures.catalog import architecture_of
 from deeplab.architectures.loading import check_loading
 from deeplab.config import check
 from deeplab.config.review import Review
+from deeplab.datasets.builtin import BUILTIN_DATASETS
 from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import ConfigError
 from deeplab.protos.config_pb2 import ExperimentOptions
@@ -31,6 +32,11 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
     check_loading(model["backbone"])
     if not (model.options.initial_checkpoint or model.options.backbone.pretrained_weights):
         model["backbone"].unused("without weights to load", "weight_renames", "weight_conventions")
+    if model.options.initial_checkpoint_dataset:
+        model.choice("initial_checkpoint_dataset", BUILTIN_DATASETS)
+        if not model.options.initial_checkpoint:
+            model.unused("without initial_checkpoint", "initial_checkpoint_dataset")
+    _check_frames(review, [split for split in splits if config.HasField(split)])
     check.check_trainer(review["trainer_options"])
     check.check_evaluator(review["evaluator_options"])
     for split in (check.TRAIN_SPLIT, check.EVAL_SPLIT):
@@ -41,6 +47,19 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
             review.refuse(split, "is missing. Add it, or choose a --mode that does not need it.")
     review.raise_errors()
     return review.notes
+
+
+def _check_frames(review: Review, splits: Collection[str]) -> None:
+    method = architecture_of(review.options)
+    wanted = {name: name == method.frame_option for name in ("use_two_frames", "use_next_frame")}
+    wanted["use_depth"] = review.options.model_options.vip_deeplab.HasField("depth_head")
+    for split in splits:
+        for name, value in wanted.items():
+            reason = f"must be {str(value).lower()} for this {method.title}. Remove it."
+            review[split].require(getattr(review[split].options, name) == value, name, reason)
+    if method.frame_option:
+        review["evaluator_options"].unused(f"in {method.title}, which tracks", "iou_tracker")
+        review[check.TRAIN_SPLIT]["augmentations"].unused("on video", "panoptic_copy_paste")
 
 
 def stated_class_count(config: ExperimentOptions) -> int:

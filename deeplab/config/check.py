@@ -48,7 +48,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
     (
         "from 0 to 1",
         lambda value: 0 <= value <= 1,
-        """overlapping_threshold pixel_confidence_threshold
+        """iou_threshold overlapping_threshold pixel_confidence_threshold
         transformer_class_confidence_threshold transformer_class_confidence_threshold_stuff
         transformer_class_confidence_threshold_thing""",
     ),
@@ -109,7 +109,7 @@ def check_split(split: Review, *, training: bool) -> None:
     options = split.options
     _check_source(split)
     check_sizes(split)
-    split.unused("on single images", "use_two_frames", "use_next_frame", "cameras_to_use")
+    split.unused("here, as camera rigs are not supported", "cameras_to_use")
     if not options.increase_small_instance_weights:
         reason = "without increase_small_instance_weights: true"
         split.unused(reason, "small_instance_threshold")

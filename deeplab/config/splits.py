@@ -17,6 +17,7 @@ from deeplab.datasets.layout import RECORDS, find_annotations
 from deeplab.datasets.records import RecordSource
 from deeplab.datasets.scenes import SCENE_CLASSES, SceneSource
 from deeplab.datasets.source import Source, hold_out
+from deeplab.datasets.video import NEXT, PREVIOUS, Clips
 from deeplab.errors import ConfigError, DataError, some_of
 from deeplab.protos.dataset_pb2 import DatasetOptions
 
@@ -59,6 +60,10 @@ def open_source(
     if options.HasField("holdout"):
         rest, held_out = hold_out(source, options.holdout.share, options.holdout.seed)
         source = rest if training else held_out
+    if options.use_two_frames or options.use_next_frame:
+        direction = (PREVIOUS if options.use_two_frames else NEXT) if training else 0
+        depth = options.use_depth and options.decode_groundtruth_label
+        source = Clips(source, direction=direction, depth=depth)
     if strict:
         source.require_no_known_fault()
     return source
@@ -74,7 +79,9 @@ def open_files(
     """All examples. Their classes are those that `options` state, else `known`, else the files'."""
     if options.HasField("generated_scenes"):
         scenes = options.generated_scenes
-        return SceneSource(count=scenes.count, size=scenes.size, seed=scenes.seed)
+        return SceneSource(
+            count=scenes.count, size=scenes.size, seed=scenes.seed, frames=scenes.frames
+        )
     stated = stated_classes(options)
     paths = [find_annotations(path, split) for path in match_files(options.file_pattern)]
     shards = [shard for path in paths for shard in _shards_at(path)]

@@ -1,4 +1,4 @@
-"""Rewrites what DeepLab2 read from names into the options that it stood for."""
+"""Spells out what a config leaves implied, or what DeepLab2 read from names, as options."""
 
 from deeplab.config import fields
 from deeplab.errors import ConfigError
@@ -11,6 +11,15 @@ def translate_config(config: ExperimentOptions) -> None:
         model.backbone.name = model.backbone.name.lower()
     if model.backbone.name.startswith("kmax_") and model.HasField("max_deeplab"):
         _translate_kmax(config)
+    needs = {
+        "use_two_frames": model.HasField("motion_deeplab"),
+        "use_next_frame": model.HasField("vip_deeplab"),
+        "use_depth": model.vip_deeplab.HasField("depth_head"),
+    }
+    for split in filter(config.HasField, ("train_dataset_options", "eval_dataset_options")):
+        for name, is_needed in needs.items():
+            if is_needed and not getattr(config, split).HasField(name):
+                setattr(getattr(config, split), name, True)
 
 
 def _translate_kmax(config: ExperimentOptions) -> None:

@@ -1,6 +1,7 @@
 """From a whole example to a training crop."""
 
 import dataclasses
+import functools
 
 import tensorflow as tf
 
@@ -30,17 +31,22 @@ class Augmentation:
         padding_label: int,
         zoom: float = 1.0,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """uint8 [H, W, 3] and int32 [H, W], at the size of the crop."""
+        """An image and a label as in `Batch`, less its first axis, at the size of the crop."""
         scale = zoom * self._scale(derive(seed, 0))
-        scaled = geometry.scale_sides(self.resize(tf.shape(label)), scale)
+        scaled = geometry.scale_sides(self.resize(tf.shape(label)[:2]), scale)
         window = geometry.draw_window(scaled, self.crop, derive(seed, 1))
         image, label = geometry.cut_image(image, window), geometry.cut_label(label, window)
         if self.color_magnitude:
-            image = autoaugment(image, self.color_magnitude, derive(seed, 2))
-        return (
-            geometry.pad_to(image, self.crop, round(geometry.PADDING_GREY), window.margin),
-            geometry.pad_to(label, self.crop, padding_label, window.margin),
-        )
+            frames = tf.split(image, image.shape[-1] // 3, axis=-1)
+            frames = [autoaugment(frame, self.color_magnitude, derive(seed, 2)) for frame in frames]
+            image = tf.concat(frames, axis=-1)
+        pad = functools.partial(geometry.pad_to, size=self.crop, margin=window.margin)
+        image = pad(image, fill=round(geometry.PADDING_GREY))
+        if label.shape[2:] != [3]:
+            return image, pad(label, fill=padding_label)
+        # What is drawn twice as large looks half as far.
+        depth = tf.cast(tf.cast(label[..., 2:], tf.float32) / scale, tf.int32)
+        return image, tf.concat([pad(label[..., :2], fill=padding_label), pad(depth, fill=0)], -1)
 
     def _scale(self, seed: tf.Tensor) -> tf.Tensor:
         if not self.scale_step:

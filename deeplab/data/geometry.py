@@ -105,7 +105,7 @@ def cut_image(image: tf.Tensor, window: Window) -> tf.Tensor:
 
 
 def cut_label(label: tf.Tensor, window: Window) -> tf.Tensor:
-    """The kept part of [H, W], by nearest neighbour."""
+    """The kept part of [H, W, ...], by nearest neighbour."""
     size = tf.shape(label)
     rows, columns = (
         nearest_indices(window.start[i] + tf.range(window.kept[i]), size[i], window.scaled[i])

@@ -39,7 +39,8 @@ def training_batches(
 
     def crop_at(position: tf.Tensor) -> Batch:
         crop_seed = derive(tf.constant([seed, 0]), position)
-        _, image, label = _read(_shuffled(source, seed, stream=0), position)
+        layers = (source.frames_per_clip, source.label_layers)
+        _, image, label = _read(_shuffled(source, seed, stream=0), position, *layers)
         image, label = augmentation(image, label, crop_seed, padding_label=info.void_label)
         if copy_paste:
             _, donor_image, donor_label = _read(_shuffled(source, seed, stream=1), position)
@@ -97,12 +98,14 @@ def _shuffled(source: Source, seed: int, stream: int) -> Callable[[int], Example
 
     def example_at(position: int) -> Example:
         epoch, offset = divmod(position, len(source))
-        return source[int(order(epoch)[offset])]
+        return source.clip(int(order(epoch)[offset]))
 
     return example_at
 
 
-def _read(read: Callable[[int], Example], index: tf.Tensor) -> tuple[tf.Tensor, ...]:
+def _read(
+    read: Callable[[int], Example], index: tf.Tensor, frames: int = 1, label_layers: int = 1
+) -> tuple[tf.Tensor, ...]:
     """The example as tensors. Decoders release the GIL, so calls run in parallel."""
 
     def arrays(index: np.ndarray) -> tuple[object, ...]:
@@ -116,7 +119,8 @@ def _read(read: Callable[[int], Example], index: tf.Tensor) -> tuple[tf.Tensor, 
     types = (tf.string, tf.string, tf.uint8, tf.int32)
     fault, *example = tf.numpy_function(arrays, [index], types, stateful=False)
     with tf.control_dependencies([tf.debugging.Assert(fault == "", [fault])]):
-        shapes: tuple[list[int | None], ...] = ([], [None, None, 3], [None, None])
+        label_shape = (None, None, label_layers)[: 2 + (label_layers > 1)]
+        shapes = ((), (None, None, 3 * frames), label_shape)
         return tuple(map(tf.ensure_shape, example, shapes))
 
 

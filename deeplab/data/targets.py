@@ -5,7 +5,6 @@ step and its cost does not depend on the number of instances.
 """
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from deeplab.datasets.info import DatasetInfo
+from deeplab.ops.bumps import draw_bumps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +21,7 @@ class TargetOptions:
     small_instance_area: int = 0  # Instances of fewer pixels get `small_instance_weight`.
     small_instance_weight: float = 1.0
     max_things: int = 128
+    center_noise: float = 0.05  # How far the last frame's centres stray, in sides of their boxes.
 
 
 class SemanticTargets(NamedTuple):
@@ -67,7 +68,7 @@ class Instances:
         self.slots_per_image = max(len(info.thing_classes), 1) * info.label_divisor
         first_slots = (np.cumsum(info.is_thing, dtype=np.int32) - 1) * info.label_divisor
         slots = tf.where(self.is_member, tf.gather(first_slots, self.classes) + numbers, 0)
-        self._batch = labels.shape[0]
+        self._batch, self.size = labels.shape[0], (labels.shape[1], labels.shape[2])
         self._slots = slots + tf.range(self._batch)[:, None, None] * self.slots_per_image
         self.areas = self.total(tf.ones_like(labels))
 
@@ -81,6 +82,29 @@ class Instances:
     def spread(self, values: tf.Tensor) -> tf.Tensor:
         """Gives each pixel its instance's entry of [B, slots]."""
         return tf.gather(tf.reshape(values, [-1]), self._slots)
+
+    def centers(self) -> tf.Tensor:
+        """[B, slots, 2]: each instance's centre of mass, as (y, x)."""
+        # Summed as int64: a large instance overflows int32, and float32 sums drift.
+        totals = [self.total(tf.cast(values, tf.int64)) for values in self._grid()]
+        areas = tf.cast(tf.maximum(self.areas, 1), tf.float32)
+        return tf.cast(tf.stack(totals, axis=-1), tf.float32) / areas[..., None]
+
+    def spans(self) -> tf.Tensor:
+        """[B, slots, 2]: the distance from each instance's first row and column to its last."""
+        spans = [-self.least(-values) - self.least(values) for values in self._grid()]
+        return tf.cast(tf.where(self.areas[..., None] > 0, tf.stack(spans, -1), 0), tf.float32)
+
+    def offsets_to(self, points: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+        """[B, H, W, 2]: from each `wanted` pixel to its instance's entry of [B, slots, 2]."""
+        offsets = [
+            tf.where(wanted, self.spread(goal) - tf.cast(own, tf.float32), 0.0)
+            for goal, own in zip(tf.unstack(points, axis=-1), self._grid(), strict=True)
+        ]
+        return tf.stack(offsets, axis=-1)
+
+    def _grid(self) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.range(self.size[0])[:, None], tf.range(self.size[1])
 
     def _reduce(self, reduction: Callable[..., tf.Tensor], values: tf.Tensor) -> tf.Tensor:
         values = tf.broadcast_to(values, self._slots.shape)
@@ -99,25 +123,13 @@ def semantic_targets(instances: Instances, options: TargetOptions) -> SemanticTa
 
 def center_targets(instances: Instances, options: TargetOptions) -> CenterTargets:
     """A Gaussian bump at each instance's centre of mass, and each pixel's offset to it."""
-    batch, height, width = instances.classes.shape
-    rows, columns = tf.range(height)[:, None], tf.range(width)
-    center_y, center_x = (_rounded_mean(instances, values) for values in (rows, columns))
-    offsets = [instances.spread(center_y) - rows, instances.spread(center_x) - columns]
-    offset_weight = tf.cast(instances.is_member, tf.float32)
-
-    pixels = (tf.range(batch)[:, None] * height + center_y) * width + center_x
-    pixels = tf.where(instances.areas > 0, pixels, -1)
-    peaks = tf.math.unsorted_segment_sum(tf.ones(pixels.shape), pixels, batch * height * width)
-    heatmap = tf.minimum(tf.reshape(peaks, [batch, height, width]), 1.0)
-    for axis in (1, 2):
-        heatmap = _widen_peaks(heatmap, options.sigma, axis)
-
+    centers = tf.round(instances.centers())
     labelled = instances.classes != instances.info.ignore_label
     return CenterTargets(
-        heatmap=heatmap,
+        heatmap=draw_bumps(centers, instances.areas > 0, instances.size, options.sigma),
         heatmap_weight=tf.cast(labelled & ~instances.is_crowd, tf.float32),
-        offsets=tf.cast(tf.stack(offsets, axis=-1), tf.float32) * offset_weight[..., None],
-        offset_weight=offset_weight,
+        offsets=instances.offsets_to(centers, instances.is_member),
+        offset_weight=tf.cast(instances.is_member, tf.float32),
     )
 
 
@@ -158,30 +170,3 @@ def segment_targets(instances: Instances, options: TargetOptions) -> SegmentTarg
         semantic=semantic_targets(instances, options),
         overflowed=tf.reduce_any(things.left_out, axis=(1, 2)),
     )
-
-
-def _rounded_mean(instances: Instances, coordinates: tf.Tensor) -> tf.Tensor:
-    # Summed as int64: a large instance overflows int32, and float32 sums drift.
-    total = tf.cast(instances.total(tf.cast(coordinates, tf.int64)), tf.float32)
-    return tf.cast(tf.round(total / tf.cast(tf.maximum(instances.areas, 1), tf.float32)), tf.int32)
-
-
-def _widen_peaks(heatmap: tf.Tensor, sigma: float, axis: int) -> tf.Tensor:
-    """Like a Gaussian blur along `axis`, with the maximum in place of the sum.
-
-    A 2-D Gaussian is a product of two 1-D ones, so two passes give each pixel the height of the
-    highest bump over it. Where 3 sigma is not whole, the bump sits a fraction of a pixel off
-    its centre, as it did when the published weights were trained.
-    """
-    taps, middle = int(6 * sigma + 3), 3 * sigma + 1
-    reach = round(middle)
-    widths = [[0, 0]] * 3
-    widths[axis] = [taps - 1 - reach, reach]
-    padded = tf.pad(heatmap, widths)
-    result = tf.zeros_like(heatmap)
-    for tap in range(taps):
-        start = [0, 0, 0]
-        start[axis] = taps - 1 - tap
-        height = math.exp(-((tap - middle) ** 2) / (2 * sigma**2))
-        result = tf.maximum(result, height * tf.slice(padded, start, heatmap.shape))
-    return result

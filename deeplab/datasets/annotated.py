@@ -7,10 +7,10 @@ import numpy as np
 from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.files import read_bytes
 from deeplab.datasets.formats.base import Annotations
-from deeplab.datasets.images import read_photo
+from deeplab.datasets.images import open_image, read_photo
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
-from deeplab.datasets.source import Example, Source
+from deeplab.datasets.source import Example, Frame, Source
 from deeplab.errors import DataError, blaming
 
 
@@ -19,6 +19,8 @@ class AnnotatedSource(Source):
         self, files: Sequence[Annotations], info: DatasetInfo, *, labelled: bool = True
     ) -> None:
         self.info, self.files, self._labelled = info, files, labelled
+        self.is_video = all(file.frames for file in files)
+        self.has_depth = labelled and all(file.depths for file in files)
         maps = [ClassMap(file.declared, info) for file in files]
         self._examples = [
             (file, number, classes)
@@ -39,7 +41,7 @@ class AnnotatedSource(Source):
         try:
             segmentation = self._segmentation(index)
             with blaming(f"{file.path}: {item.name}"):
-                label = segmentation.to_label(self.info)
+                label = segmentation.to_label(self.info, file.tracks(segmentation.ids))
         except DataError as error:
             raise DataError(f"{error}\n{_photo_fault(item.photo)}".strip()) from None
         image = read_photo(item.photo, label.shape)
@@ -82,6 +84,25 @@ class AnnotatedSource(Source):
     def truth(self, index: int, label: np.ndarray) -> Segmentation:
         # A label map merges a class's crowds, and its stuff segments. Official PQ does not.
         return self._segmentation(index)
+
+    def frame(self, index: int) -> Frame:
+        file, number, _ = self._examples[index]
+        sequence, position = file.frames[number]
+        # Folders that are read together may each number their sequences from 0.
+        prefix = f"{self.files.index(file)}_" if len(self.files) > 1 else ""
+        return Frame(prefix + sequence, position)
+
+    def depth(self, index: int) -> np.ndarray:
+        file, number, _ = self._examples[index]
+        image = open_image(file.depths[number])
+        if not image.mode.startswith("I"):
+            raise DataError(f"{file.depths[number]} is not 16-bit. Store depth as metres x 256.")
+        return np.asarray(image).astype(np.int32)
+
+    def depth_fault(self, index: int) -> str:
+        file, number, _ = self._examples[index]
+        missing = f"{self.place(index)} has no depth file: *_depth.png is missing from {file.path}."
+        return "" if file.depths[number] else f"{missing} Restore it."
 
     def _segmentation(self, index: int) -> Segmentation:
         file, number, classes = self._examples[index]

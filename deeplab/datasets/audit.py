@@ -38,7 +38,8 @@ class Audit:
         self._histogram = np.zeros((3, 256), np.int64)
         for index, found in enumerate(map_in_order(self._inspect, range(len(source)))):
             if isinstance(found, DataError):
-                self.faults += str(found).splitlines()
+                # A frame's fault is its neighbour's too.
+                self.faults += [n for n in str(found).splitlines() if n not in self.faults[-4:]]
             else:
                 self._add(index, found)
             progress(index + 1)
@@ -65,6 +66,8 @@ class Audit:
         try:
             _, image, label = self.source[index]
             truth = self.source.truth(index, label)
+            if self.source.is_video:
+                self.source.clip(index)
         except DataError as error:
             return DataError(str(error))  # Without the traceback, which holds the pixels.
         return _Findings(

@@ -18,6 +18,8 @@ from deeplab.datasets.panoptic_writer import FileStems, PanopticWriter, describe
 from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Source
+from deeplab.datasets.video import read_depth
+from deeplab.errors import DataError
 
 _RECORDS_IN_A_SHARD = 256
 
@@ -85,6 +87,14 @@ def _record(source: Source, index: int) -> bytes:
         records.LABEL: label.astype("<i4").tobytes(),
         records.LABEL_FORMAT: b"raw",
     }
+    if source.is_video:
+        sequence, number = source.frame(index)
+        values |= {records.SEQUENCE: sequence.encode(), records.FRAME: b"%06d" % number}
+    if source.has_depth:
+        if fault := source.depth_fault(index):
+            raise DataError(fault)
+        values[records.DEPTH] = read_depth(source, index, label.shape).astype("<i4").tobytes()
+        values["image/depth/format"] = b"raw"
     truth, kept = source.truth(index, label), Segmentation.from_label(label, source.info)
     if (len(truth.ids), np.sum(truth.crowd)) != (len(kept.ids), np.sum(kept.crowd)):
         values[records.SEGMENTS] = encode_segment_ids(truth.numbered())

@@ -8,6 +8,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from deeplab.datasets.files import read_bytes, read_url, write_bytes
 from deeplab.errors import DataError
+from deeplab.types import DEPTH_UNITS
 
 MAX_PIXELS = 80_000_000
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
@@ -105,6 +106,10 @@ def encode_png(pixels: np.ndarray) -> bytes:
 
 def encode_segment_ids(ids: np.ndarray) -> bytes:
     return encode_png(np.ascontiguousarray(ids, "<i4")[..., None].view(np.uint8)[..., :3])
+
+
+def encode_depth(metres: np.ndarray) -> bytes:
+    return encode_png(np.clip(np.rint(metres * DEPTH_UNITS), 0, 65535).astype(np.uint16))
 
 
 def plain_photo(content: bytes, pixels: np.ndarray) -> tuple[bytes, str]:

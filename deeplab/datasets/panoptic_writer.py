@@ -12,6 +12,11 @@ from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
 
 
+def safe_name(text: str) -> str:
+    """A name for one file or folder that every system takes."""
+    return re.sub(r'[\x00-\x1f<>:"|?*/\\]', "_", text).lstrip(".")[:100] or "image"
+
+
 class FileStems:
     """Hands out file names without extension or folder, none of them twice."""
 
@@ -20,7 +25,7 @@ class FileStems:
 
     def claim(self, name: str) -> str:
         base = posixpath.splitext(posixpath.basename(name.replace("\\", "/")))[0]
-        stem = base = re.sub(r'[\x00-\x1f<>:"|?*]', "_", base).lstrip(".")[:100] or "image"
+        stem = base = safe_name(base)
         while fold(stem) in self._taken:
             self._taken[fold(base)] += 1
             stem = f"{base}_{self._taken[fold(base)]}"

@@ -1,8 +1,9 @@
 """TFRecord shards in DeepLab2's layout, read at random through an index of offsets."""
 
 import concurrent.futures
+import contextlib
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import google_crc32c
 import numpy as np
@@ -13,8 +14,8 @@ from deeplab.datasets.files import gfile
 from deeplab.datasets.images import decode_image, peek_image, segment_ids
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
-from deeplab.datasets.source import Example, Source
-from deeplab.errors import DataError
+from deeplab.datasets.source import Example, Frame, Source
+from deeplab.errors import DataError, blaming
 from deeplab.ops.runs import distinct
 
 # A record is: its length, the length's checksum, the content, the content's checksum.
@@ -27,6 +28,10 @@ HEIGHT = "image/height"
 WIDTH = "image/width"
 LABEL = "image/segmentation/class/encoded"
 LABEL_FORMAT = "image/segmentation/class/format"
+SEQUENCE = "video/sequence_id"
+FRAME = "video/frame_id"
+DEPTH = "image/depth/encoded"
+_NEIGHBOUR_PREFIXES = {-1: "prev_", 1: "next_"}
 # Our additions, which DeepLab2 passes over. Segments are stored only where the label loses some.
 IMAGE_ID = "image/source_id"
 SEGMENTS = "image/segments/encoded"
@@ -46,24 +51,39 @@ class RecordSource(Source):
                 for path, spans in zip(paths, pool.map(_index_shard, paths), strict=True)
                 for number, span in enumerate(spans, start=1)
             ]
+        self._frames: dict[int, Frame] = {}
+        with contextlib.suppress(DataError, IndexError):  # Reading the example reports those.
+            first = self._features(0).feature
+            self.is_video, self.has_depth = SEQUENCE in first, labelled and DEPTH in first
 
     def __len__(self) -> int:
         return len(self._records)
 
     def __getitem__(self, index: int) -> Example:
-        where = self.place(index)
-        try:
-            features = self._features(index)
-            name = _bytes(features, NAME).decode(errors="replace")
-            where += f" ({name})"
-            image = _decode_photo(_bytes(features, IMAGE))
-            if not self._labelled:
-                return self.unlabelled(name, image)
-            label = self._decode_label(features, image.shape[:2])
-            check_label(label, self.info)
-        except DataError as error:
-            raise DataError(f"{where}: {error}") from None
-        return Example(name, image, label)
+        with self._reading(index) as features:
+            return self._example(features)
+
+    def stored_neighbour(self, index: int, direction: int) -> Example | None:
+        prefix = _NEIGHBOUR_PREFIXES[direction]
+        with self._reading(index) as features:
+            return self._example(features, prefix) if prefix + IMAGE in features.feature else None
+
+    def frame(self, index: int) -> Frame:
+        """Records without a frame number count in the order in which they are stored."""
+        if index not in self._frames:
+            with self._reading(index) as features:
+                number = b"".join(features.feature[FRAME].bytes_list.value)
+                sequence = _bytes(features, SEQUENCE).decode(errors="replace")
+            self._frames[index] = Frame(sequence, int(number) if number.isdigit() else index)
+        return self._frames[index]
+
+    def depth(self, index: int) -> np.ndarray:
+        with self._reading(index) as features:
+            content = _bytes(features, DEPTH)
+            size = [int(*features.feature[key].int64_list.value) for key in (HEIGHT, WIDTH)]
+            if len(content) != 4 * size[0] * size[1]:
+                raise DataError("its depth is not raw int32 of the photo's size.")
+            return np.frombuffer(content, "<i4").reshape(size)
 
     def place(self, index: int) -> str:
         path, number, _ = self._records[index]
@@ -91,12 +111,31 @@ class RecordSource(Source):
         path, _, span = self._records[index]
         return _read_record(path, *span)
 
-    def _decode_label(self, features: tf.train.Features, size: tuple[int, ...]) -> np.ndarray:
-        if LABEL not in features.feature:
+    @contextlib.contextmanager
+    def _reading(self, index: int) -> Iterator[tf.train.Features]:
+        with blaming(self.place(index)):
+            features = self._features(index)
+            name = _bytes(features, NAME).decode(errors="replace")
+        with blaming(f"{self.place(index)} ({name})"):
+            yield features
+
+    def _example(self, features: tf.train.Features, prefix: str = "") -> Example:
+        name = _bytes(features, NAME).decode(errors="replace")
+        image = _decode_photo(_bytes(features, prefix + IMAGE))
+        if not self._labelled:
+            return self.unlabelled(name, image)
+        label = self._decode_label(features, prefix + LABEL, image.shape[:2])
+        check_label(label, self.info)
+        return Example(name, image, label)
+
+    def _decode_label(
+        self, features: tf.train.Features, label_key: str, size: tuple[int, ...]
+    ) -> np.ndarray:
+        if label_key not in features.feature:
             raise DataError(
                 "it has no label. To predict on such a split, set decode_groundtruth_label: false."
             )
-        content = _bytes(features, LABEL)
+        content = _bytes(features, label_key)
         if LABEL_FORMAT in features.feature and _bytes(features, LABEL_FORMAT) == b"png":
             label = _decode_classes(content).astype(np.int32) * self.info.label_divisor
             if label.shape == size:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from deeplab.datasets.info import DatasetInfo
+from deeplab.errors import DataError
 from deeplab.ops.runs import distinct, find_runs
 
 
@@ -52,11 +53,18 @@ class Segmentation(NamedTuple):
         areas = np.bincount(rows, lengths, minlength=len(first)).astype(np.int64)
         return areas[:-1], np.hstack([first, last - first])[:-1]
 
-    def to_label(self, info: DatasetInfo) -> np.ndarray:
-        """The int32 label map."""
+    def to_label(self, info: DatasetInfo, tracks: np.ndarray | None = None) -> np.ndarray:
+        """The int32 label map. Instances are numbered from 1, unless `tracks` has their numbers."""
         is_instance = info.is_thing[self.classes] & ~self.crowd
         info.require_room(self.classes[is_instance])
         instances = number_within_class(self.classes, is_instance)
+        if tracks is not None:
+            instances = np.where(is_instance, tracks, 0)
+            if instances.max(initial=0) >= info.label_divisor:
+                raise DataError(
+                    f"it has track {instances.max()}. List the `categories` in place of `dataset`, "
+                    f"and set panoptic_label_divisor, now {info.label_divisor}, above that."
+                )
         labels = self.classes * info.label_divisor + instances
         return self.paint(labels.astype(np.int32), info.void_label)
 

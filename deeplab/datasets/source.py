@@ -1,12 +1,14 @@
 """The interface between dataset formats and the input pipeline."""
 
 import abc
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.errors import DataError
 
@@ -15,6 +17,13 @@ class Example(NamedTuple):
     name: str
     image: np.ndarray  # uint8 [H, W, 3]
     label: np.ndarray  # int32 [H, W]; all void for a split without labels
+
+
+class Frame(NamedTuple):
+    """An example's place in a video."""
+
+    sequence: str
+    number: int
 
 
 class Source(abc.ABC):
@@ -26,6 +35,9 @@ class Source(abc.ABC):
     """
 
     info: DatasetInfo
+    is_video = False
+    has_depth = False
+    frames_per_clip, label_layers = 1, 1
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -57,6 +69,26 @@ class Source(abc.ABC):
         """What predictions for an example are scored against, given its `label`."""
         return Segmentation.from_label(label, self.info)
 
+    def clip(self, index: int) -> Example:
+        """The example as training takes it: in video, stacked with more, as `Batch` describes."""
+        return self[index]
+
+    def frame(self, index: int) -> Frame:
+        """Only if `is_video`. A thing's instance number then stays the same along its sequence."""
+        raise NotImplementedError
+
+    def depth(self, index: int) -> np.ndarray:
+        """Only if `has_depth`: int32 [H, W], in `DEPTH_UNITS`."""
+        raise NotImplementedError
+
+    def depth_fault(self, index: int) -> str:
+        """What is known to be wrong with an example's depth without reading it."""
+        return ""
+
+    def stored_neighbour(self, index: int, direction: int) -> Example | None:
+        """The frame before (-1) or after (1), where it is stored along with the example."""
+        return None
+
     def unlabelled(self, name: str, image: np.ndarray) -> Example:
         return Example(name, image, np.full(image.shape[:2], self.info.void_label, np.int32))
 
@@ -73,6 +105,7 @@ class Subset(Source):
 
     def __init__(self, whole: Source, indices: Sequence[int]) -> None:
         self.info, self._whole, self._indices = whole.info, whole, indices
+        self.is_video, self.has_depth = whole.is_video, whole.has_depth
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -99,11 +132,39 @@ class Subset(Source):
     def truth(self, index: int, label: np.ndarray) -> Segmentation:
         return self._whole.truth(self._indices[index], label)
 
+    def frame(self, index: int) -> Frame:
+        return self._whole.frame(self._indices[index])
+
+    def depth(self, index: int) -> np.ndarray:
+        return self._whole.depth(self._indices[index])
+
+    def depth_fault(self, index: int) -> str:
+        return self._whole.depth_fault(self._indices[index])
+
+    def stored_neighbour(self, index: int, direction: int) -> Example | None:
+        return self._whole.stored_neighbour(self._indices[index], direction)
+
+
+def sequences_of(source: Source) -> list[list[int]]:
+    """A video's examples by sequence, each in the order of its frames."""
+    frames = list(map_in_order(source.frame, range(len(source))))
+    order = sorted(range(len(source)), key=frames.__getitem__)
+    return [list(run) for _, run in itertools.groupby(order, lambda n: frames[n].sequence)]
+
 
 def hold_out(whole: Source, share: float, seed: int) -> tuple[Source, Source]:
-    """All but a seeded `share` of the examples, and that share."""
+    """All but a seeded `share` of the examples, and that share.
+
+    Neighbouring frames are nearly one photo, so video gives up whole sequences, or the end of its
+    only one.
+    """
     if len(whole) < 2:
         raise DataError("One image cannot be split. Add more, or give a validation set.")
-    order = np.random.default_rng(seed).permutation(len(whole)).tolist()
-    count = min(max(round(share * len(whole)), 1), len(whole) - 1)
-    return Subset(whole, sorted(order[count:])), Subset(whole, sorted(order[:count]))
+    groups = sequences_of(whole) if whole.is_video else [[n] for n in range(len(whole))]
+    if len(groups) == 1:
+        groups = [[index] for index in reversed(groups[0])]
+    else:
+        groups = [groups[n] for n in np.random.default_rng(seed).permutation(len(groups))]
+    count = min(max(round(share * len(groups)), 1), len(groups) - 1)
+    rest, held_out = (sorted(itertools.chain(*part)) for part in (groups[count:], groups[:count]))
+    return Subset(whole, rest), Subset(whole, held_out)

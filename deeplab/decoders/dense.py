@@ -34,7 +34,7 @@ class Decoder(Layer):
         activation: Activation,
     ) -> None:
         super().__init__(name)
-        self._feature, self._skips = feature, tuple(key for key, _ in skips)
+        self.feature, self._skips = feature, tuple(key for key, _ in skips)
         self.aspp = ASPP(pyramid, name="_aspp", norm=norm, activation=activation)
         self.projections, self.mixers = [], []
         for n, (_, width) in enumerate(skips, start=1):
@@ -53,7 +53,7 @@ class Decoder(Layer):
             )
 
     def call(self, features: Mapping[str, tf.Tensor], zoom: float = 1.0) -> tf.Tensor:
-        current = self.aspp(features[self._feature], zoom=zoom)
+        current = self.aspp(features[self.feature], zoom=zoom)
         for key, project, mix in zip(self._skips, self.projections, self.mixers, strict=True):
             current = mix(join_skip(current, project(features[key])))
         return current

@@ -11,14 +11,22 @@ def save(predictor: Predictor, folder: str) -> None:
     module = tf.Module()
     module.weights = [variable.value for variable in predictor.architecture.network.variables]
     module.__call__ = graph.trace(predictor, pixel_outputs=True)
-    tf.saved_model.save(module, folder, signatures=graph.trace(predictor))
+    signatures = {"serving_default": graph.trace(predictor)}
+    if predictor.tracker:
+        start = tf.function(
+            lambda: graph.initial_state(predictor), input_signature=[], autograph=False
+        )
+        signatures["initial_state"] = module.initial_state = start
+    tf.saved_model.save(module, folder, signatures=signatures)
 
 
 def load(folder: str) -> graph.Runner:
     model = tf.saved_model.load(folder)
+    state = model.signatures["initial_state"]() if "initial_state" in model.signatures else {}
 
     def run(image: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = model.signatures["serving_default"](**{graph.INPUT: tf.constant(image)})
+        outputs = model.signatures["serving_default"](**{graph.INPUT: tf.constant(image)}, **state)
+        state.update({name: outputs.pop(name) for name in state})
         return {name: values.numpy() for name, values in outputs.items()}
 
     return run

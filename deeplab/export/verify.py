@@ -6,6 +6,7 @@ from PIL import Image
 from deeplab.datasets.scenes import SceneSource
 from deeplab.errors import ExportError
 from deeplab.export.graph import Runner
+from deeplab.inference.prediction import Prediction
 from deeplab.inference.predictor import Predictor
 from deeplab.types import Size
 
@@ -14,9 +15,15 @@ _SCORE_TOLERANCE = 0.01
 
 
 def verify(run: Runner, predictor: Predictor, size: Size) -> float:
-    """The share of a probe image's pixels on which both agree."""
-    image = _probe(size)
-    expected, outputs = predictor(image), {name: maps[0] for name, maps in run(image).items()}
+    """The share of a probe's pixels on which both agree; in video, the least of three frames."""
+    if not predictor.tracker:
+        return _compare(run, predictor(_probe(size)))
+    frames = [_probe(size, time) for time in range(3)]
+    return min(_compare(run, expected) for expected in predictor.track(frames))
+
+
+def _compare(run: Runner, expected: Prediction) -> float:
+    outputs = {name: maps[0] for name, maps in run(expected.image).items()}
     same = outputs["semantic_pred"] == expected.maps.semantic
     # Scores too: a model may well give one class to the whole of an image so unlike its own.
     same &= abs(outputs["semantic_scores"] - expected.maps.class_score) < _SCORE_TOLERANCE
@@ -24,6 +31,10 @@ def verify(run: Runner, predictor: Predictor, size: Size) -> float:
         panoptic = outputs["panoptic_pred"]
         same &= panoptic // expected.info.label_divisor == expected.maps.category
         same &= _grouped_alike(expected.panoptic, panoptic)
+    if expected.tracks is not None:
+        same &= outputs["instance_pred"] == expected.maps.instance
+    if expected.depth is not None:
+        same &= np.isclose(outputs["depth_pred"], expected.depth, rtol=_SCORE_TOLERANCE)
     if same.mean() < LEAST_AGREEMENT:
         raise ExportError(
             f"The exported model agrees with the trained one on only {same.mean():.2%} of the "
@@ -32,9 +43,10 @@ def verify(run: Runner, predictor: Predictor, size: Size) -> float:
     return float(same.mean())
 
 
-def _probe(size: Size) -> np.ndarray:
+def _probe(size: Size, time: int = 0) -> np.ndarray:
     """A drawn scene under noise, as flat colour would give ties that runtimes break differently."""
-    scene = Image.fromarray(SceneSource(count=1, size=257, seed=0)[0].image).resize(size[::-1])
+    scenes = SceneSource(count=3, size=257, seed=0, frames=3)
+    scene = Image.fromarray(scenes[time].image).resize(size[::-1])
     noise = np.random.default_rng(0).normal(0, 12, (*size, 3))
     return np.clip(np.asarray(scene) + noise, 0, 255).astype(np.uint8)
 

@@ -28,6 +28,11 @@ def export_model(predictor: Predictor, kind: str, path: str, size: Size | None =
             class_file.write_class_file(f"{draft}/{table}", info)
             agreement = verify(saved_model.load(draft), predictor, (height + 9, width * 3 // 4))
         runtime, table, shape = "TensorFlow", posixpath.join(path, table), "height, width"
+    elif predictor.tracker:
+        raise ExportError(
+            f"{predictor.architecture.title} keeps a state of varying size, which {kind} has no "
+            "room for. Use --format saved_model."
+        )
     else:
         if gfile.exists(path):
             raise ExportError(f"{path} exists already. Delete it, or choose another --output.")

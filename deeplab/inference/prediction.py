@@ -21,13 +21,20 @@ class Segment(NamedTuple):
     area: int
     box: tuple[int, ...]  # Left, top, width, height.
     score: float
+    track: int = 0  # Above 0 on the things of a video, and the same from frame to frame.
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Prediction:
     info: DatasetInfo = dataclasses.field(repr=False)
     maps: LabelMaps = dataclasses.field(repr=False)  # NumPy arrays.
     image: np.ndarray = dataclasses.field(repr=False)
+    tracks: np.ndarray | None = None  # Of each segment, in video.
+
+    @property
+    def depth(self) -> np.ndarray | None:
+        """float32 [H, W] metres, from a model with a depth head."""
+        return self.maps.depth
 
     @property
     def is_panoptic(self) -> bool:
@@ -38,31 +45,38 @@ class Prediction:
         """int32 [H, W]: the id of each pixel's segment, or 0 where there is none."""
         return self.segmentation.numbered()
 
-    @functools.cached_property
+    @property
     def segments(self) -> list[Segment]:
+        tracks = np.zeros_like(self.segmentation.ids) if self.tracks is None else self.tracks
         categories = (self.info.categories[number] for number in self.segmentation.classes)
-        rows = zip(categories, *self.segmentation.extents(), self.scores, strict=True)
+        rows = zip(categories, *self.segmentation.extents(), self.scores, tracks, strict=True)
         return [
-            Segment(number, *category, int(area), tuple(box.tolist()), float(score))
-            for number, (category, area, box, score) in enumerate(rows, start=1)
+            Segment(number, *category, int(area), tuple(box.tolist()), float(score), int(track))
+            for number, (category, area, box, score, track) in enumerate(rows, start=1)
         ]
 
     def draw(self) -> Image.Image:
         """The photo, with its segments in colour and by name."""
-        return Image.fromarray(draw_overlay(self.image, self.segmentation, self.info))
+        return Image.fromarray(draw_overlay(self.image, self.segmentation, self.info, self.tracks))
+
+    @property
+    def instances(self) -> np.ndarray:
+        """Each segment's value in `maps.instance`."""
+        return self.segmentation.ids % self._divisor
+
+    @functools.cached_property
+    def _divisor(self) -> int:
+        """The dataset's own may be too small for what a young model finds."""
+        return int(np.asarray(self.maps.instance).max()) + 1 if self.is_panoptic else 1
 
     @functools.cached_property
     def segmentation(self) -> Segmentation:
         """The segments. A semantic-only prediction has one for each class."""
-        if not self.is_panoptic:
-            label, divisor = self.maps.semantic, 1
-        else:
-            # The dataset's own divisor may be too small for what a young model finds.
-            divisor = int(np.asarray(self.maps.instance).max()) + 1
-            label = np.asarray(self.maps.category) * divisor + self.maps.instance
-        found = Segmentation.from_label(
-            label, dataclasses.replace(self.info, label_divisor=divisor)
-        )
+        label = self.maps.semantic
+        if self.is_panoptic:
+            label = np.asarray(self.maps.category) * self._divisor + self.maps.instance
+        info = dataclasses.replace(self.info, label_divisor=self._divisor)
+        found = Segmentation.from_label(label, info)
         return found._replace(crowd=np.zeros_like(found.crowd))
 
     @functools.cached_property

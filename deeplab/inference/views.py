@@ -10,18 +10,18 @@ from deeplab.types import DenseOutputs
 def average_views(
     forward: Callable[..., DenseOutputs], images: tf.Tensor, scales: Sequence[float], flip: bool
 ) -> DenseOutputs:
-    """Averages class probabilities, heatmaps and offsets over all views of [B, H, W, 3]."""
+    """Averages class probabilities and the other maps over all views of [B, H, W, C]."""
     views = [(scale, mirrored) for scale in scales for mirrored in (False, True)[: 1 + flip]]
-    totals: list[tf.Tensor] = []
+    totals: dict[str, tf.Tensor] = {}
     for scale, mirrored in views:
-        with tf.control_dependencies(totals):  # One view at a time, to bound memory.
+        with tf.control_dependencies(list(totals.values())):  # One at a time, to bound memory.
             view = tf.reverse(images, [2]) if mirrored else tf.identity(images)
         outputs = forward(view, zoom=scale)
-        maps = [tf.nn.softmax(outputs.semantic_logits)]
-        if outputs.offset_map is not None:
-            maps += [outputs.center_heatmap, outputs.offset_map * [1.0, -1.0 if mirrored else 1.0]]
-        if mirrored:
-            maps = [tf.reverse(values, [2]) for values in maps]
-        totals = [a + b for a, b in zip(totals, maps, strict=True)] if totals else maps
-    probs, *rest = (total / len(views) for total in totals)
-    return DenseOutputs(tf.math.log(tf.maximum(probs, 1e-30)), *rest)
+        outputs = outputs._replace(semantic_logits=tf.nn.softmax(outputs.semantic_logits))
+        for name, values in outputs._asdict().items():
+            if values is not None:
+                if mirrored:
+                    values = tf.reverse(values * [1.0, -1.0] if "offset" in name else values, [2])
+                totals[name] = totals[name] + values if name in totals else values
+    means = DenseOutputs(**{name: total / len(views) for name, total in totals.items()})
+    return means._replace(semantic_logits=tf.math.log(tf.maximum(means.semantic_logits, 1e-30)))

@@ -48,15 +48,16 @@ def resize_offsets(offsets: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
     return resize_bilinear(offsets * ((new - 1) / tf.maximum(old - 1, 1)), size)
 
 
+def resize_output(name: str, values: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
+    """Resizes the field of `DenseOutputs` that has this name."""
+    if values.shape.rank == 3:
+        return resize_bilinear(values[..., None], size)[..., 0]
+    return (resize_offsets if "offset" in name else resize_bilinear)(values, size)
+
+
 def resize_outputs(outputs: DenseOutputs, size: Size | tf.Tensor) -> DenseOutputs:
-    logits, heatmap, offsets = outputs
-    if heatmap is None:
-        return DenseOutputs(resize_bilinear(logits, size))
-    return DenseOutputs(
-        resize_bilinear(logits, size),
-        resize_bilinear(heatmap[..., None], size)[..., 0],
-        resize_offsets(offsets, size),
-    )
+    present = {name: values for name, values in outputs._asdict().items() if values is not None}
+    return DenseOutputs(**{name: resize_output(name, v, size) for name, v in present.items()})
 
 
 def nearest_indices(positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:

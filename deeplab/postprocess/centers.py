@@ -32,15 +32,12 @@ def find_centers(heatmap: tf.Tensor, *, threshold: float, window: int, limit: in
     return Centers(tf.cast(tf.stack([pixels // width, pixels % width], 1), tf.float32), scores)
 
 
-def nearest_center(centers: Centers, offsets: tf.Tensor) -> tf.Tensor:
-    """The slot of the centre nearest to where each pixel of [H, W, 2] points; -1 without any.
+def nearest_center(centers: Centers, y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+    """The slot of the centre nearest to each point; -1 without any.
 
     Centres are taken a block at a time, so time follows the number found and memory follows
-    the pixels alone.
+    the points alone.
     """
-    height, width, _ = offsets.shape
-    y = offsets[..., 0] + tf.range(height, dtype=tf.float32)[:, None]
-    x = offsets[..., 1] + tf.range(width, dtype=tf.float32)
     found = tf.reduce_sum(tf.cast(centers.scores > 0, tf.int32))
 
     def compare(start: tf.Tensor, best: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -51,7 +48,7 @@ def nearest_center(centers: Centers, offsets: tf.Tensor) -> tf.Tensor:
             best, slots = tf.minimum(distance, best), tf.where(distance < best, slot, slots)
         return start + _CENTERS_PER_PASS, best, slots
 
-    initial = (tf.constant(0), tf.fill(y.shape, float("inf")), tf.fill(y.shape, -1))
+    initial = (tf.constant(0), tf.zeros_like(y) + float("inf"), tf.zeros_like(y, tf.int32) - 1)
     return tf.while_loop(lambda start, *_: start < found, compare, initial)[2]
 
 
@@ -66,17 +63,22 @@ class CenterGrouping:
     stuff_area_limit: int = 0
     thing_area_limit: int = 0
 
+    def find_centers(self, heatmap: tf.Tensor) -> Centers:
+        limit = self.max_centers if self.max_centers > 0 else heatmap.shape.num_elements()
+        return find_centers(
+            heatmap, threshold=self.center_threshold, window=self.nms_window, limit=limit
+        )
+
     def __call__(self, probs: tf.Tensor, heatmap: tf.Tensor, offsets: tf.Tensor) -> LabelMaps:
         """Takes [H, W, C] class probabilities, an [H, W] heatmap and [H, W, 2] offsets."""
         height, width, num_classes = probs.shape
-        limit = self.max_centers if self.max_centers > 0 else height * width
-        centers = find_centers(
-            heatmap, threshold=self.center_threshold, window=self.nms_window, limit=limit
-        )
+        centers = self.find_centers(heatmap)
         slots = centers.scores.shape[0]
         semantic = tf.argmax(probs, axis=-1, output_type=tf.int32)
         is_thing = tf.gather(self.info.is_thing, semantic)
-        slot = tf.where(is_thing, nearest_center(centers, offsets), -1)
+        y = offsets[..., 0] + tf.range(height, dtype=tf.float32)[:, None]
+        x = offsets[..., 1] + tf.range(width, dtype=tf.float32)
+        slot = tf.where(is_thing, nearest_center(centers, y, x), -1)
 
         ballots = tf.where(slot >= 0, slot * num_classes + semantic, -1)
         votes = tf.math.unsorted_segment_sum(tf.ones_like(slot), ballots, slots * num_classes)

@@ -6,16 +6,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DatasetOptions(_message.Message):
-    __slots__ = ("dataset", "file_pattern", "image_dir", "label_dir", "mask_kind", "decode_groundtruth_label", "generated_scenes", "holdout", "categories", "ignore_label", "panoptic_label_divisor", "batch_size", "crop_size", "min_resize_value", "max_resize_value", "resize_factor", "augmentations", "sigma", "increase_small_instance_weights", "small_instance_threshold", "small_instance_weight", "thing_id_mask_annotations", "max_thing_id", "use_two_frames", "use_next_frame", "cameras_to_use")
+    __slots__ = ("dataset", "file_pattern", "image_dir", "label_dir", "mask_kind", "decode_groundtruth_label", "generated_scenes", "holdout", "categories", "ignore_label", "panoptic_label_divisor", "batch_size", "crop_size", "min_resize_value", "max_resize_value", "resize_factor", "augmentations", "sigma", "increase_small_instance_weights", "small_instance_threshold", "small_instance_weight", "thing_id_mask_annotations", "max_thing_id", "use_two_frames", "use_next_frame", "use_depth", "cameras_to_use")
     class GeneratedScenes(_message.Message):
-        __slots__ = ("count", "size", "seed")
+        __slots__ = ("count", "size", "seed", "frames")
         COUNT_FIELD_NUMBER: _ClassVar[int]
         SIZE_FIELD_NUMBER: _ClassVar[int]
         SEED_FIELD_NUMBER: _ClassVar[int]
+        FRAMES_FIELD_NUMBER: _ClassVar[int]
         count: int
         size: int
         seed: int
-        def __init__(self, count: _Optional[int] = ..., size: _Optional[int] = ..., seed: _Optional[int] = ...) -> None: ...
+        frames: int
+        def __init__(self, count: _Optional[int] = ..., size: _Optional[int] = ..., seed: _Optional[int] = ..., frames: _Optional[int] = ...) -> None: ...
     class Holdout(_message.Message):
         __slots__ = ("share", "seed")
         SHARE_FIELD_NUMBER: _ClassVar[int]
@@ -81,6 +83,7 @@ class DatasetOptions(_message.Message):
     MAX_THING_ID_FIELD_NUMBER: _ClassVar[int]
     USE_TWO_FRAMES_FIELD_NUMBER: _ClassVar[int]
     USE_NEXT_FRAME_FIELD_NUMBER: _ClassVar[int]
+    USE_DEPTH_FIELD_NUMBER: _ClassVar[int]
     CAMERAS_TO_USE_FIELD_NUMBER: _ClassVar[int]
     dataset: str
     file_pattern: _containers.RepeatedScalarFieldContainer[str]
@@ -107,5 +110,6 @@ class DatasetOptions(_message.Message):
     max_thing_id: int
     use_two_frames: bool
     use_next_frame: bool
+    use_depth: bool
     cameras_to_use: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, dataset: _Optional[str] = ..., file_pattern: _Optional[_Iterable[str]] = ..., image_dir: _Optional[str] = ..., label_dir: _Optional[str] = ..., mask_kind: _Optional[str] = ..., decode_groundtruth_label: bool = ..., generated_scenes: _Optional[_Union[DatasetOptions.GeneratedScenes, _Mapping]] = ..., holdout: _Optional[_Union[DatasetOptions.Holdout, _Mapping]] = ..., categories: _Optional[_Iterable[_Union[DatasetOptions.Category, _Mapping]]] = ..., ignore_label: _Optional[int] = ..., panoptic_label_divisor: _Optional[int] = ..., batch_size: _Optional[int] = ..., crop_size: _Optional[_Iterable[int]] = ..., min_resize_value: _Optional[_Iterable[int]] = ..., max_resize_value: _Optional[_Iterable[int]] = ..., resize_factor: _Optional[int] = ..., augmentations: _Optional[_Union[DatasetOptions.AugmentationOptions, _Mapping]] = ..., sigma: _Optional[float] = ..., increase_small_instance_weights: bool = ..., small_instance_threshold: _Optional[int] = ..., small_instance_weight: _Optional[float] = ..., thing_id_mask_annotations: bool = ..., max_thing_id: _Optional[int] = ..., use_two_frames: bool = ..., use_next_frame: bool = ..., cameras_to_use: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, dataset: _Optional[str] = ..., file_pattern: _Optional[_Iterable[str]] = ..., image_dir: _Optional[str] = ..., label_dir: _Optional[str] = ..., mask_kind: _Optional[str] = ..., decode_groundtruth_label: bool = ..., generated_scenes: _Optional[_Union[DatasetOptions.GeneratedScenes, _Mapping]] = ..., holdout: _Optional[_Union[DatasetOptions.Holdout, _Mapping]] = ..., categories: _Optional[_Iterable[_Union[DatasetOptions.Category, _Mapping]]] = ..., ignore_label: _Optional[int] = ..., panoptic_label_divisor: _Optional[int] = ..., batch_size: _Optional[int] = ..., crop_size: _Optional[_Iterable[int]] = ..., min_resize_value: _Optional[_Iterable[int]] = ..., max_resize_value: _Optional[_Iterable[int]] = ..., resize_factor: _Optional[int] = ..., augmentations: _Optional[_Union[DatasetOptions.AugmentationOptions, _Mapping]] = ..., sigma: _Optional[float] = ..., increase_small_instance_weights: bool = ..., small_instance_threshold: _Optional[int] = ..., small_instance_weight: _Optional[float] = ..., thing_id_mask_annotations: bool = ..., max_thing_id: _Optional[int] = ..., use_two_frames: bool = ..., use_next_frame: bool = ..., use_depth: bool = ..., cameras_to_use: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -11,9 +11,14 @@ from deeplab.visualize.segments import draw_segments
 _MOST_LABELS = 60
 
 
-def draw_overlay(image: np.ndarray, segmentation: Segmentation, info: DatasetInfo) -> np.ndarray:
+def draw_overlay(
+    image: np.ndarray,
+    segmentation: Segmentation,
+    info: DatasetInfo,
+    tracks: np.ndarray | None = None,
+) -> np.ndarray:
     """Names the largest segment of each class, and then any that has room for its name."""
-    colors = Image.fromarray(draw_segments(segmentation, info))
+    colors = Image.fromarray(draw_segments(segmentation, info, tracks))
     picture = Image.blend(Image.fromarray(image), colors, 0.5)
     draw = ImageDraw.Draw(picture)
     size = max(max(picture.size) // 60, 9)
@@ -25,6 +30,7 @@ def draw_overlay(image: np.ndarray, segmentation: Segmentation, info: DatasetInf
     taken = np.zeros((0, 4))
     for row in [*firsts, *by_area[~np.isin(by_area, firsts)]][:_MOST_LABELS]:
         name = " ".join(info.categories[segmentation.classes[row]].name.split())[:40]
+        name += f" {tracks[row]}" if tracks is not None and tracks[row] else ""
         half = np.array([font.getlength(name) / 2 + 2, size * 0.65])
         if row not in firsts and boxes[row, 2] < 2 * half[0]:
             continue

@@ -19,13 +19,18 @@ def class_colors(info: DatasetInfo) -> np.ndarray:
     return (255 * colors).astype(np.uint8)
 
 
-def draw_segments(segmentation: Segmentation, info: DatasetInfo) -> np.ndarray:
-    """Each segment in its class's colour; instances in shades of it, and outlined."""
+def draw_segments(
+    segmentation: Segmentation, info: DatasetInfo, tracks: np.ndarray | None = None
+) -> np.ndarray:
+    """Each segment in its class's colour; instances outlined, in shades of it or by track."""
     count = len(segmentation.ids)
     is_thing = info.is_thing[segmentation.classes]
     shades = np.where(is_thing, 1 - 0.45 * (np.arange(count) * _GOLDEN_TURN % 1), 1)
     colors = np.zeros((count + 1, 3), np.uint8)
     colors[:count] = class_colors(info)[segmentation.classes] * shades[:, None]
+    if tracks is not None:
+        vivid = np.stack(np.broadcast_arrays(tracks * _GOLDEN_TURN % 1, 1.0, 1.0), axis=-1)
+        colors[:count][is_thing] = 255 * hsv_to_rgb(vivid)[is_thing]
     rows = segmentation.paint(np.arange(count), void=count)
     edges = (np.diff(rows, axis=0, append=rows[-1:]) != 0) | (
         np.diff(rows, axis=1, append=rows[:, -1:]) != 0

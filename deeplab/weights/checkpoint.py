@@ -22,7 +22,7 @@ from deeplab.weights.tensor_file import TensorFile
 
 Variable: TypeAlias = keras.Variable | tf.Variable
 
-CONVENTIONS = "conventions"
+CONVENTIONS, CLASSES = "conventions", "classes"
 _GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from deeplab.errors import WeightsError, some_of
+from deeplab.weights.adapt import Adaptation, adapt, stored_classes
 from deeplab.weights.checkpoint import CheckpointFile, Variable, variables_of
 from deeplab.weights.encoder import Encoder, is_pretrained
 from deeplab.weights.mapping import Mapping, Renames, map_tensors
@@ -33,25 +34,34 @@ def load_weights(
     complete: bool = False,
     renames: Renames = (),
     conventions: abc.Mapping[str, Any] | None = None,
+    classes: abc.Sequence[str] = (),
+    source_classes: abc.Sequence[str] = (),
 ) -> LoadReport:
     """Loads what fits into the named layers `items`, of which one is the "encoder".
 
     Raises `WeightsError`, with the model unchanged, if the pretrained part of the encoder would
     be left incomplete; with `complete`, if any variable would. `conventions` replaces fields of
-    those that the file brings.
+    those that the file brings. Without `complete`, a first convolution is widened if need be, and
+    the class layer goes by the names in `classes`, where the file or `source_classes` has its own.
     """
     file = open_weights(source) if isinstance(source, str) else source
     variables, encoder = variables_of(items), items["encoder"]
     if not any(key.startswith("encoder/") for key in variables):
         raise ValueError("The encoder has no variables yet. Call the model once before loading.")
     mapping = map_tensors(file, encoder, variables.keys(), renames)
-    report = _compare(source if str(source).startswith("hf://") else file.path, mapping, variables)
+    theirs = source_classes or stored_classes(file)
+    adapted = {} if complete else adapt(mapping, variables, theirs, classes)
+    name = source if str(source).startswith("hf://") else file.path
+    report = _compare(name, mapping, variables, adapted)
     _require_enough(report, mapping, encoder, complete)
 
+    unchanged = [key for key in report.loaded if key not in adapted]
+    for key, adaptation in adapted.items():
+        variables[key].assign(adaptation.values)
     if isinstance(file, CheckpointFile) and mapping.paths:
-        file.restore({mapping.paths[key]: variables[key] for key in report.loaded})
+        file.restore({mapping.paths[key]: variables[key] for key in unchanged})
     else:
-        for key in report.loaded:
+        for key in unchanged:
             rule = mapping.rules[key]
             variables[key].assign(rule.convert(file.read(rule.source)).astype(np.float32))
     if ruined := [key for key in report.loaded if not np.isfinite(variables[key].numpy()).all()]:
@@ -65,12 +75,18 @@ def load_weights(
     return report
 
 
-def _compare(source: object, mapping: Mapping, variables: abc.Mapping[str, Variable]) -> LoadReport:
+def _compare(
+    source: object,
+    mapping: Mapping,
+    variables: abc.Mapping[str, Variable],
+    adapted: abc.Mapping[str, Adaptation],
+) -> LoadReport:
     report, shapes = LoadReport(str(source), skipped=mapping.skipped), mapping.shapes
+    report.adapted = {key: adaptation.note for key, adaptation in adapted.items()}
     for key, variable in variables.items():
         if key not in shapes:
             report.missing.append(key)
-        elif shapes[key] != tuple(variable.shape):
+        elif shapes[key] != tuple(variable.shape) and key not in adapted:
             report.mismatched[key] = (shapes[key], tuple(variable.shape))
         else:
             report.loaded.append(key)

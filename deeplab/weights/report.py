@@ -19,6 +19,7 @@ class LoadReport:
     skipped: list[str] = dataclasses.field(default_factory=list)  # In the file, and not weights.
     # key: (the shape in the file, the shape in the model)
     mismatched: dict[str, tuple[Shape, Shape]] = dataclasses.field(default_factory=dict)
+    adapted: dict[str, str] = dataclasses.field(default_factory=dict)  # How, for some of `loaded`.
 
     conventions: Conventions | None = None
 
@@ -34,6 +35,7 @@ class LoadReport:
         """The counts, then up to `limit` names of each kind for each module."""
         total = len(self.loaded) + len(self.not_loaded)
         lines = [f"{len(self.loaded)} of {total} variables loaded from {self.source}"]
+        lines += [f"  {note}" for note in sorted(set(self.adapted.values()))]
         shapes = {
             key: f"{key} {list(stored)} in the file, {list(wanted)} here"
             for key, (stored, wanted) in self.mismatched.items()

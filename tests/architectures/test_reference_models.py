@@ -10,13 +10,19 @@ from scipy.optimize import linear_sum_assignment
 
 from deeplab.architectures.inputs import create_target_options
 from deeplab.data.geometry import InputFit
+from deeplab.data.video_targets import Links
 from deeplab.inference.predictor import Predictor
 from deeplab.layers.dropout import Dropout
 from deeplab.losses import pq_style
 from deeplab.ops.matching import match
-from deeplab.types import MaskOutputs
 from tests.support.models import assert_optimizer_groups
-from tests.support.recipe import ModelCase, recipe_value
+from tests.support.recipe import (
+    ModelCase,
+    assert_outputs_match,
+    by_recorded_name,
+    load,
+    recipe_value,
+)
 from tests.support.reference import assert_close
 from trainer.runner_utils import maybe_load_checkpoint
 
@@ -48,6 +54,7 @@ TRAIN_STEP_CASES = {
     "panoptic_mobilenet_v3_small": [],
     "panoptic_resnet50_os32": [],
     "max_deeplab_s": [],
+    "vip_resnet50_beta": [],
     "kmax_resnet50": [  # Recorded without sampling.
         f"model_options.kmax_deeplab.{term}_sample_{option}="
         for term in ("instance_discrimination", "semantic")
@@ -92,38 +99,6 @@ def recorded_matcher(slots):
 def release_models():
     yield
     gc.collect()
-
-
-def by_recorded_name(outputs):
-    if not isinstance(outputs, MaskOutputs):
-        return {name: values for name, values in outputs._asdict().items() if values is not None}
-    return {
-        "semantic_logits": outputs.semantic_logits,
-        "pixel_space_mask_logits": outputs.masks.mask_logits,
-        "pixel_space_normalized_feature": outputs.masks.embeddings,
-        "transformer_class_logits": outputs.masks.class_logits,
-    }
-
-
-def load(case, tmp_path, *overrides):
-    architecture = case.build(*overrides)
-    prefix = case.write_checkpoint(tmp_path / "ckpt-1")
-    report = maybe_load_checkpoint(prefix, architecture.network.checkpoint_items)
-    for path in tmp_path.iterdir():
-        path.unlink()
-    assert sorted(report.loaded) == sorted(row["path"] for row in case.variables)
-    assert len(report.loaded) == len(architecture.network.weights)
-    assert not report.not_loaded
-    assert not report.unused
-    return architecture
-
-
-def assert_outputs_match(outputs, recorded, tolerance):
-    """`name@s` holds every s-th row and column."""
-    keys = {key.partition("@")[0]: key for key in recorded}
-    for name, actual in outputs.items():
-        expected, step = recorded[keys[name]], int(keys[name].partition("@")[2] or 1)
-        assert_close(np.asarray(actual)[:1, ::step, ::step], expected, tolerance, name)
 
 
 def assert_encoder_matches(encoder, recorded):
@@ -202,6 +177,12 @@ def test_training_pass_gives_the_recorded_losses_gradients_and_statistics(
     with tf.GradientTape() as tape:
         outputs = architecture.forward(tf.constant(recorded["input/image"]), training=True)
         targets = architecture.targets(tf.constant(recorded["input/panoptic_gt"]), options)
+        if "input/depth_gt" in recorded:  # The next frame's labels were not recorded.
+            links = Links(
+                recorded["input/next_instance_regression_gt"],
+                recorded["input/next_regression_loss_weight"],
+            )
+            targets = targets._replace(links=links, depth=recorded["input/depth_gt"][..., 0])
         losses = architecture.losses(targets, outputs)
         losses["total_loss"] = sum(losses.values())
         objective = tf.reduce_mean(losses["total_loss"])

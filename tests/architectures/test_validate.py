@@ -92,13 +92,9 @@ def test_our_recipes_are_sound(path):
 
 
 @pytest.mark.usefixtures("placeholders")
-def test_all_of_deeplab2s_single_image_configs_are_accepted():
-    paths = [
-        p
-        for p in shared("reference/configs").rglob("*.textproto")
-        if not re.search("vip|motion", str(p))
-    ]
-    assert len(paths) == 54
+def test_all_of_deeplab2s_configs_are_accepted():
+    paths = list(shared("reference/configs").rglob("*.textproto"))
+    assert len(paths) == 60
     for path in paths:  # The examples describe a model and no data.
         check_config(load_config(str(path)), () if path.parent.name == "example" else BOTH)
 

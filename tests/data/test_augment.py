@@ -94,3 +94,17 @@ def test_autoaugment_changes_images_as_often_as_its_policy_says(size):
         untouched = np.mean([0.6 * 0.8, 0.8, 0.8 * 0.8, 0.8 * 0.4, 0.8 * 0.8])
         share = np.mean([np.array_equal(result, image) for result in results])
         assert share == pytest.approx(untouched, abs=0.07)
+
+
+def test_both_frames_of_a_clip_get_what_one_image_gets():
+    rng = np.random.default_rng(0)
+    image, label = (
+        rng.integers(0, 256, (30, 40, 3), np.uint8),
+        rng.integers(0, 9, (30, 40), np.int32),
+    )
+    augment = Augmentation((33, 33), min_scale=0.5, max_scale=2, color_magnitude=1)
+    for seed in (tf.constant([n, 0]) for n in range(12)):
+        alone = augment(tf.constant(image), tf.constant(label), seed, padding_label=99)
+        pair = (tf.constant(np.dstack([values] * 2)) for values in (image, label))
+        for together, expected in zip(augment(*pair, seed, padding_label=99), alone, strict=True):
+            np.testing.assert_array_equal(together, np.dstack([expected] * 2))

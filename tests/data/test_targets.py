@@ -13,6 +13,9 @@ from deeplab.data.targets import (
     semantic_targets,
     thing_id_targets,
 )
+from deeplab.data.video_targets import noisy_centers
+from deeplab.ops.randomness import seeded
+from tests.support.models import tiny_architecture
 from tests.support.reference import Case, assert_close, case_names, make_info
 
 
@@ -33,7 +36,10 @@ def prepare(case):
     return min(crops, key=lambda pair: np.abs(pair[0].numpy() - case["expected/image"]).mean())
 
 
-@pytest.mark.parametrize("name", [n for n in case_names("targets") if n != "eval_no_label"])
+STILLS = [name for name in case_names("targets") if name != "eval_no_label" and "frame" not in name]
+
+
+@pytest.mark.parametrize("name", STILLS)
 def test_recorded_targets(name):
     case = Case("targets", name)
     params, expected, info = case.params, case.under("expected/"), case.info
@@ -67,6 +73,54 @@ def test_recorded_targets(name):
         things = thing_id_targets(instances, options)
         np.testing.assert_array_equal(things.mask[0], expected["thing_id_mask_gt"])
         np.testing.assert_array_equal(things.classes[0], expected["thing_id_class_gt"])
+
+
+@pytest.mark.parametrize("name", case_names("targets", "*_frame*"))
+def test_recorded_video_targets(name):
+    case, other = Case("targets", name), "prev" if "two_frame" in name else "next"
+    expected, method = (
+        case.under("expected/"),
+        "motion_deeplab" if other == "prev" else "vip_deeplab",
+    )
+    architecture = tiny_architecture(method=method, info=case.info)
+    layers = [case["input/label"], case[f"input/{other}_label"]]
+    if case.params["is_training"]:
+        depth = [case["input/depth"]] if other == "next" else []
+        case["input/image"] = np.dstack([case["input/image"], case[f"input/{other}_image"]])
+        case["input/label"] = np.dstack(layers + depth)
+        case["expected/image"] = expected["image"][..., :6]
+        image, label = prepare(case)
+    else:  # Evaluation fits each frame by itself.
+        fit = InputFit(tuple(case.params["crop_size"]))
+        image = np.dstack([fit.image(case[f"input/{key}image"])[0] for key in ("", f"{other}_")])
+        label = tf.stack([fit.label(layer, case.info.void_label) for layer in layers], axis=-1)
+
+    options = TargetOptions(case.params.get("sigma", 8.0), center_noise=0)
+    targets = architecture.targets(label[None], options)
+
+    assert np.abs(np.float32(image) - expected["image"][..., :6]).max() <= 0.5 + 1e-4 * 255
+    assert_close(targets.centers.heatmap[0], expected["instance_center_gt"])
+    offsets, weight = {
+        "prev": ("frame_offset_gt", "frame_regression_loss_weight"),
+        "next": ("next_instance_regression_gt", "next_regression_loss_weight"),
+    }[other]
+    np.testing.assert_array_equal(targets.links.offsets[0], expected[offsets])
+    np.testing.assert_array_equal(targets.links.weight[0], expected[weight])
+    if name == "train_two_frame":
+        assert_close(architecture.training_input(image[None], targets)[0], expected["image"])
+        assert_close(targets.previous_heatmap[0], expected["image"][..., 6])
+    elif case.params["is_training"]:
+        np.testing.assert_array_equal(targets.depth[0], expected["depth_gt"][..., 0])
+
+
+def test_the_previous_centres_stray_by_a_twentieth_and_one_in_five_has_a_twin():
+    labels = np.ones((300, 201, 101), np.int32)
+    with seeded(tf.constant([0, 0])):
+        instances = Instances(tf.constant(labels), make_info(1, things=[0], label_divisor=2))
+        centers, heatmap = noisy_centers(instances, TargetOptions(sigma=1))
+    np.testing.assert_allclose(np.mean(centers[:, 1], axis=0), [100, 50], atol=1.5)
+    np.testing.assert_allclose(np.std(centers[:, 1], axis=0), [10, 5], rtol=0.15)
+    assert np.sum(heatmap == 1) / 300 == pytest.approx(1.2, abs=0.06)
 
 
 def test_recorded_image_without_a_label():

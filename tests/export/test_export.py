@@ -8,46 +8,11 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from deeplab import Predictor
 from deeplab.architectures.catalog import ARCHITECTURES
-from deeplab.data.geometry import InputFit
-from deeplab.datasets.scenes import SceneSource
 from deeplab.errors import ExportError
 from deeplab.export import tflite
 from deeplab.export.write import export_model
-from deeplab.ops.randomness import seeded
-from tests.support.models import tiny_architecture
-
-MASK_THRESHOLDS = ["pixel_confidence_threshold=0.05", "transformer_class_confidence_threshold=0.05"]
-
-
-def lively_predictor(*overrides, method="panoptic_deeplab"):
-    """Random weights under which an image falls into several segments."""
-    if "max_" in method:
-        overrides = [f"evaluator_options.{item}" for item in MASK_THRESHOLDS]
-    architecture = tiny_architecture(
-        "trainer_options.solver_options.batchnorm_momentum=0", *overrides, method=method
-    )
-    rng = np.random.default_rng(0)
-    for key, variable in architecture.network.variables_by_key().items():
-        if variable.name == "gamma":
-            variable.assign(rng.uniform(0.5, 1, variable.shape))
-        elif key.endswith("kernel") and ("last_layer" in key or "transformer_class" in key):
-            variable.assign(rng.normal(size=variable.shape))
-    images = np.stack([photo((65, 81), seed) for seed in range(4)]).astype("f4")
-    with seeded(tf.constant([0, 0])):
-        architecture.forward(tf.constant(images), training=True)  # Settles the statistics.
-    if method == "max_deeplab":  # Or one class would win in every slot.
-        variables = architecture.network.variables_by_key()
-        logits = architecture.forward(tf.constant(images)).masks.class_logits
-        (bias,) = (v for k, v in variables.items() if v.name == "bias" and "transformer_class" in k)
-        bias.assign_sub(tf.reduce_mean(logits, (0, 1)))
-    return Predictor(architecture, InputFit((65, 81)))
-
-
-def photo(size, seed=9):
-    scene = SceneSource(count=1, size=max(size), seed=seed)[0].image[: size[0], : size[1]]
-    return scene // 2 + np.random.default_rng(seed).integers(0, 60, scene.shape, np.uint8)
+from tests.support.models import lively_predictor, photo
 
 
 def agreement(outputs, prediction):
@@ -66,7 +31,8 @@ def test_a_saved_model_equals_the_predictor(method, tmp_path):
     export_model(predictor, "saved_model", str(tmp_path))
     model = tf.saved_model.load(tmp_path)
     for image in (photo((40, 70)), photo((150, 90))):
-        assert agreement(model(image), predictor(image)) == 1
+        state = [model.initial_state()] if predictor.tracker else []
+        assert agreement(model(image, *state), predictor(image)) == 1
     table = json.loads((tmp_path / "assets.extra/classes.json").read_text())
     assert len(table["categories"]) == predictor.architecture.info.num_classes
     if method == "panoptic_deeplab":

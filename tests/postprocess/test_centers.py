@@ -64,7 +64,8 @@ def test_nearest_center_matches_a_full_distance_table(seed, found):
     pointed = offsets + np.moveaxis(np.mgrid[:5, :6], 0, -1)
     expected = ((pointed[:, :, None] - points[:found]) ** 2).sum(axis=-1).argmin(axis=-1)
     centers = Centers(tf.constant(points), tf.cast(tf.range(30) < found, tf.float32))
-    np.testing.assert_array_equal(nearest_center(centers, tf.constant(offsets)), expected)
+    y, x = np.float32(np.indices(offsets.shape[:2])) + np.moveaxis(offsets, -1, 0)
+    np.testing.assert_array_equal(nearest_center(centers, y, x), expected)
 
 
 @pytest.mark.parametrize(

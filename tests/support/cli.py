@@ -7,6 +7,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from deeplab.config.load import apply_override, parse_config
+from deeplab.config.translate import translate_config
 
 METHODS = {
     "deeplab_v3": "deeplab_v3 {}",
@@ -20,6 +21,20 @@ METHODS = {
         }
       }""",
 }
+OFFSETS = "{ head_channels: 4 output_channels: 2 }"
+METHODS["motion_deeplab"] = METHODS["panoptic_deeplab"].replace(
+    "panoptic_deeplab {", f"motion_deeplab {{ motion_head {OFFSETS}"
+)
+METHODS["vip_deeplab"] = (
+    METHODS["panoptic_deeplab"]
+    .replace("instance {", f"instance {{ next_regression_head {OFFSETS}")
+    .replace(
+        "panoptic_deeplab {",
+        "vip_deeplab { depth_head { head_channels: 4 output_channels: 1 "
+        "max_value_after_activation: 60 }",
+    )
+)
+VIDEO_METHODS = ("motion_deeplab", "vip_deeplab")
 MASK_HEADS = """num_mask_slots: 8 pixel_space_head { head_channels: 8 output_channels: 8 }
       auxiliary_semantic_head { head_channels: 8 }"""
 METHODS["max_deeplab"] = f"max_deeplab {{ {MASK_HEADS} }}"
@@ -37,6 +52,11 @@ LOSSES = {
     "max_deeplab": MASK_LOSSES,
     "kmax_deeplab": MASK_LOSSES,
 }
+LOSSES["motion_deeplab"] = LOSSES["panoptic_deeplab"] + ' motion_loss { name: "l1" }'
+LOSSES["vip_deeplab"] = (
+    LOSSES["panoptic_deeplab"]
+    + ' next_regression_loss {name: "l1"} depth_loss {name: "depth_loss"}'
+)
 
 TINY = """
 experiment_name: "tiny"
@@ -62,13 +82,15 @@ eval_dataset_options {{
 
 def tiny_text(method="panoptic_deeplab"):
     backbone = BACKBONES.get(method, '"resnet50"')
-    return TINY.format(backbone=backbone, method=METHODS[method], losses=LOSSES.get(method, ""))
+    text = TINY.format(backbone=backbone, method=METHODS[method], losses=LOSSES.get(method, ""))
+    return text.replace("size: 40", "size: 40 frames: 2") if method in VIDEO_METHODS else text
 
 
 def tiny_config(*overrides, method="panoptic_deeplab"):
     config = parse_config(tiny_text(method))
     for override in overrides:
         apply_override(config, override)
+    translate_config(config)
     return config
 
 

@@ -13,7 +13,9 @@ from deeplab.architectures.catalog import architecture_of
 from deeplab.architectures.validate import check_config
 from deeplab.config.load import load_config
 from deeplab.config.splits import stated_classes
-from tests.support.reference import shared
+from deeplab.types import MaskOutputs
+from tests.support.reference import assert_close, shared
+from trainer.runner_utils import maybe_load_checkpoint
 
 
 class ModelCase:
@@ -90,3 +92,36 @@ def _wrap_encoder(values, graph):
         for attribute in node.attributes:
             attribute.checkpoint_key = f"backbone/_{attribute.checkpoint_key}"
     return {f"backbone/_{k}": value for k, value in values.items() if k.startswith("encoder/")}
+
+
+def by_recorded_name(outputs):
+    if not isinstance(outputs, MaskOutputs):
+        named = {name: values for name, values in outputs._asdict().items() if values is not None}
+        return {k: v[..., None] if k == "depth_pred" else v for k, v in named.items()}
+    return {
+        "semantic_logits": outputs.semantic_logits,
+        "pixel_space_mask_logits": outputs.masks.mask_logits,
+        "pixel_space_normalized_feature": outputs.masks.embeddings,
+        "transformer_class_logits": outputs.masks.class_logits,
+    }
+
+
+def load(case, tmp_path, *overrides):
+    architecture = case.build(*overrides)
+    prefix = case.write_checkpoint(tmp_path / "ckpt-1")
+    report = maybe_load_checkpoint(prefix, architecture.network.checkpoint_items)
+    for path in tmp_path.iterdir():
+        path.unlink()
+    assert sorted(report.loaded) == sorted(row["path"] for row in case.variables)
+    assert len(report.loaded) == len(architecture.network.weights)
+    assert not report.not_loaded
+    assert not report.unused
+    return architecture
+
+
+def assert_outputs_match(outputs, recorded, tolerance):
+    """`name@s` holds every s-th row and column."""
+    keys = {key.partition("@")[0]: key for key in recorded}
+    for name, actual in outputs.items():
+        expected, step = recorded[keys[name]], int(keys[name].partition("@")[2] or 1)
+        assert_close(np.asarray(actual)[:1, ::step, ::step], expected, tolerance, name)

@@ -4,7 +4,7 @@ from absl import flags
 
 from trainer.commands import define_dataset_flags
 
-RECIPES = ("panoptic_deeplab", "kmax_deeplab", "max_deeplab")
+RECIPES = ("panoptic_deeplab", "kmax_deeplab", "max_deeplab", "motion_deeplab", "vip_deeplab")
 
 
 def define(values: flags.FlagValues) -> None:

@@ -18,6 +18,7 @@ from deeplab.datasets.survey import Survey
 from deeplab.errors import ConfigError, blaming, some_of
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from trainer.dataset_flags import DatasetFlags
+from trainer.starter import centers
 from trainer.starter.plan import Plan, budget_here
 from trainer.terminal import Terminal
 
@@ -76,7 +77,10 @@ def write_starter_config(
         "train_source": _source_lines(training.options),
         "eval_source": _source_lines(evaluation.options) + eval_table,
     }
-    template = (resources.files(__package__) / f"{recipe}.template").read_text("utf-8")
+    if recipe not in _WHOLE_IMAGE_RECIPES:
+        values |= centers.extras(recipe, training.source, evaluation.source)
+    name = recipe if recipe in _WHOLE_IMAGE_RECIPES else "panoptic_deeplab"
+    template = (resources.files(__package__) / f"{name}.template").read_text("utf-8")
     write_bytes(output, string.Template(template).substitute(values).encode())
 
     for note in dict.fromkeys(training.source.notes + evaluation.source.notes):

@@ -10,6 +10,7 @@ import numpy as np
 from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.info import Category, DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.datasets.source import Frame
 from deeplab.errors import DataError, suggest
 
 
@@ -28,6 +29,8 @@ class Annotations(abc.ABC):
     title: str
     declared: Sequence[Category] = ()  # Empty where labels are only numbers.
     states_kinds: ClassVar[bool] = False  # Whether `declared` tells things from stuff.
+    frames: Sequence[Frame] = ()  # Of each item, in video.
+    depths: Sequence[str] = ()  # Each item's depth file, or "" where that is missing.
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -40,6 +43,10 @@ class Annotations(abc.ABC):
 
     @abc.abstractmethod
     def segmentation(self, index: int, classes: ClassMap) -> Segmentation: ...
+
+    def tracks(self, segment_ids: np.ndarray) -> np.ndarray | None:
+        """In video, each segment's track."""
+        return None
 
     def listed(self, index: int) -> np.ndarray:
         """The category id of each of an item's segments, as far as is known without its pixels."""

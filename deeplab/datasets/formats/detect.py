@@ -1,5 +1,6 @@
 """Chooses the reader for an annotation file or a folder of labels."""
 
+import posixpath
 import re
 
 from deeplab.datasets.files import gfile, read_json
@@ -10,7 +11,9 @@ from deeplab.datasets.formats.coco_instances import CocoInstances, compact
 from deeplab.datasets.formats.coco_panoptic import CocoPanoptic
 from deeplab.datasets.formats.masks import Masks
 from deeplab.datasets.formats.pairs import LABEL_TAG
-from deeplab.datasets.formats.street_scenes import Cityscapes, CityscapesDvps, Step
+from deeplab.datasets.formats.street_scenes import Cityscapes
+from deeplab.datasets.formats.video import DVPS_NAME, CityscapesDvps, SemKittiDvps, Step
+from deeplab.datasets.images import open_image
 from deeplab.datasets.layout import INSTANCES, twins_of
 from deeplab.errors import ConfigError, DataError
 
@@ -62,8 +65,14 @@ def _open_folder(path: str, image_dir: str, mask_kind: str) -> Annotations:
         if twin := next(twins_of(path, INSTANCES), None):
             return _open_folder(twin, image_dir, mask_kind)
         raise DataError(f"{path} has no *_instanceIds.png. Unpack the whole of gtFine.")
-    if ending("depth") and (labels := ending("gtFine_instanceTrainIds|segmentation")):
-        return CityscapesDvps(path, labels, image_dir, ending("leftImg8bit|capture"))
+    depths = ending(r"depth(_[\d.]+)?")  # SemKITTI's names end in the focal length.
+    labels = ending("gtFine_(instanceTrainIds|class)" + ("|segmentation" if depths else ""))
+    if labels and DVPS_NAME.match(posixpath.basename(labels[0])):
+        in_one_channel = (
+            "_class." not in labels[0] and open_image(f"{path}/{labels[0]}").mode != "RGB"
+        )
+        layout = CityscapesDvps if in_one_channel else SemKittiDvps
+        return layout(path, labels, image_dir, ending("leftImg8bit|capture"), depths)
     if "panoptic_maps" in path.split("/")[-3:] and not mask_kind:
         return Step(path, names, image_dir)
     tagged = [name for name in names if LABEL_TAG.search(name)]

@@ -1,0 +1,106 @@
+"""The STEP and DVPS layouts, whose labels number each thing by its track."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from deeplab.datasets.formats.street_scenes import CITYSCAPES, TRAINED_IDS, PublicDataset
+from deeplab.datasets.images import open_image, read_segment_ids
+from deeplab.datasets.source import Frame
+from deeplab.errors import DataError
+
+DVPS_NAME = re.compile(r"(\d+)_(\d+)_")
+"""SEQUENCE_FRAME_ and then anything."""
+
+
+class _Tracked(PublicDataset):
+    """Values are class * `divisor` + track."""
+
+    divisor, void = 65536, 255
+
+    def read(self, path: str) -> np.ndarray:
+        """Red is the class, and the track is 256 * green + blue."""
+        channels = np.asarray(open_image(path).convert("RGB")).astype(np.int32)
+        return channels[..., 0] << 16 | channels[..., 1] << 8 | channels[..., 2]
+
+    def decode(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        ids, tracks = np.divmod(values, self.divisor)
+        return ids, tracks > 0, ids == self.void
+
+    def tracks(self, segment_ids: np.ndarray) -> np.ndarray:
+        return segment_ids % self.divisor
+
+
+class Step(_Tracked):
+    """SEQUENCE/FRAME.png."""
+
+    title = "STEP"
+
+    def __init__(self, path: str, labels: Sequence[str], image_dir: str) -> None:
+        super().__init__(path, labels, image_dir)
+        is_png = any(item.photo.lower().endswith(".png") for item in self.items)
+        self.dataset = "kitti_step" if is_png else "motchallenge_step"  # Whose frames are JPEGs.
+        self.frames = [_step_frame(label) for label in self.labels]
+
+
+class _Dvps(_Tracked):
+    def __init__(
+        self,
+        path: str,
+        labels: Sequence[str],
+        image_dir: str,
+        photos: Sequence[str],
+        depths: Sequence[str],
+    ) -> None:
+        super().__init__(path, labels, image_dir, photos)
+        self.frames = [_dvps_frame(label) for label in self.labels]
+        by_frame = {_dvps_frame(name): name for name in (f"{path}/{depth}" for depth in depths)}
+        self.depths = [by_frame.get(frame, "") for frame in self.frames] if depths else []
+
+
+class CityscapesDvps(_Dvps):
+    """One 16-bit channel, in which the classes are Cityscapes' train ids."""
+
+    title = "Cityscapes-DVPS"
+    dataset = "cityscapes_dvps"
+    declared = CITYSCAPES
+    divisor, void = 1000, 32
+
+    def read(self, path: str) -> np.ndarray:
+        return read_segment_ids(path)
+
+    def decode(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        train_ids, is_instance, is_void = super().decode(values)
+        known = TRAINED_IDS[np.minimum(train_ids, len(TRAINED_IDS) - 1)]
+        return np.where(train_ids < len(TRAINED_IDS), known, values), is_instance, is_void
+
+
+class SemKittiDvps(_Dvps):
+    """*_gtFine_class.png beside *_gtFine_instance.png, or both in one colour PNG."""
+
+    title = "SemKITTI-DVPS"
+    dataset = "semkitti_dvps"
+
+    def read(self, path: str) -> np.ndarray:
+        twin = re.sub(r"_class(?=\.\w+$)", "_instance", path)
+        if twin == path:
+            return super().read(path)
+        classes, tracks = (np.asarray(open_image(name)).astype(np.int32) for name in (path, twin))
+        if classes.shape != tracks.shape or classes.ndim != 2:
+            raise DataError(f"{path} and {twin} must be of one size, and of one channel each.")
+        return classes << 16 | tracks
+
+
+def _step_frame(path: str) -> Frame:
+    folder, name = posixpath.split(posixpath.splitext(path)[0])
+    if not (numbers := re.findall(r"\d+", name)):
+        raise DataError(f"{path} has no frame number in its name. Name it like 000012.png.")
+    return Frame(posixpath.basename(folder), int(numbers[-1]))
+
+
+def _dvps_frame(path: str) -> Frame:
+    if not (match := DVPS_NAME.match(posixpath.basename(path))):
+        raise DataError(f"{path} does not begin with its sequence and frame, as in 000003_000012_.")
+    return Frame(match[1], int(match[2]))
