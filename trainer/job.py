@@ -109,20 +109,20 @@ class Job:
             self._evaluate(keep_best=True)
         elif self._evaluates and first_step < self._last_step:
             with explaining_memory(EVALUATION):
-                self._controller.evaluator.rehearse()
+                self.controller.evaluator.rehearse()
         if first_step >= self._last_step:
             say(f"Training is complete. Raise training_number_of_steps above {self.step} to go on.")
             return
 
         say(f"Training into {self._folder.path}. The first step compiles, and takes longer.")
         begin = functools.partial(recorder.begin, resumed, first_step)
-        self._controller.train_actions = (
+        self.controller.train_actions = (
             lambda _: self.step == first_step + 1 and self._on_chief(begin),
             self._log_and_save,
         )
         with (
             self._saving_on_signal(),
-            self._terminal.progress("Step", self._last_step) as self._controller.trainer.advance,
+            self._terminal.progress("Step", self._last_step) as self.controller.trainer.advance,
         ):
             self._train_until(first_step + 1)
             if profile_steps:
@@ -136,7 +136,7 @@ class Job:
         interval = self._config.evaluator_options.eval_interval
         while self.step < (goal := min(step, self._last_step)):
             with _without_orbit_log(), explaining_memory(TRAINING):
-                self._controller.train(min(_next_multiple(self.step, interval), goal))
+                self.controller.train(min(_next_multiple(self.step, interval), goal))
             if self._evaluates and self._is_due(interval):
                 self._evaluate(keep_best=True)
 
@@ -178,7 +178,7 @@ class Job:
         self._devices.workers.on_each(lambda: restore.restore_run(prefix, *arguments))
 
     @functools.cached_property
-    def _controller(self) -> orbit.Controller:
+    def controller(self) -> orbit.Controller:
         """Made once the weights are in place. Logging and saving are its actions."""
         return orbit.Controller(
             strategy=self._devices.strategy,
@@ -246,7 +246,7 @@ class Job:
 
     def _log_and_save(self, _: Any) -> None:
         if self._is_due(self._options.save_summaries_steps):
-            self._on_chief(self._recorder.log_training, self._controller.trainer.take_summary())
+            self._on_chief(self._recorder.log_training, self.controller.trainer.take_summary())
         if self._is_due(self._options.save_checkpoints_steps):
             self._save()
 
@@ -258,11 +258,11 @@ class Job:
             self._saved_step = self.step
 
     def _evaluate(self, *, keep_best: bool) -> None:
-        evaluator = self._controller.evaluator
+        evaluator = self.controller.evaluator
         with self._training.average.swapped() if self._training else contextlib.nullcontext():
             bar = self._terminal.progress("Evaluating", evaluator.total_images, quiet_start=True)
             with bar as evaluator.advance, _without_orbit_log(), explaining_memory(EVALUATION):
-                self._controller.evaluate()
+                self.controller.evaluate()
             self._on_chief(self._recorder.log_evaluation, evaluator.tally, keep_best)
 
     @contextlib.contextmanager

@@ -99,7 +99,7 @@ def _fresh_layers(architecture: Architecture) -> list[str]:
     def is_fresh(name: str) -> bool:
         if name == "semantic_last_layer":
             return not options.restore_semantic_last_layer_from_initial_checkpoint
-        is_last = name.endswith("_head_last_layer")
+        is_last = name.endswith(("center_head_last_layer", "regression_head_last_layer"))
         return is_last and not options.restore_instance_last_layer_from_initial_checkpoint
 
     return [name for name in architecture.network.checkpoint_items if is_fresh(name)]

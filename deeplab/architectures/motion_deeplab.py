@@ -33,8 +33,7 @@ class MotionDeepLabNetwork(PanopticDeepLabNetwork):
 
 
 class State(NamedTuple):
-    has_begun: tf.Tensor
-    image: tf.Tensor  # The last frame, fitted.
+    last_input: tf.Tensor  # [H, W, 7], which begins with the last frame; -1 before the first.
     tracks: Tracks
 
 
@@ -43,27 +42,31 @@ class CenterTracker:
     sigma: float
 
     def start(self, size: Size) -> State:
-        return State(tf.constant(False), tf.zeros([*size, 3]), Tracks.none())
+        return State(tf.fill([*size, 7], -1.0), Tracks.none())
 
     def network_input(self, image: tf.Tensor, state: State) -> tf.Tensor:
         tracks, size = state.tracks, (image.shape[0], image.shape[1])
         heatmap = draw_bumps(tracks.centers[None], tracks.ages[None] == 1, size, self.sigma)
-        previous = tf.where(state.has_begun, state.image, image)
-        return tf.concat([image, previous, heatmap[0, ..., None]], axis=-1)
+        previous = tf.where(state.last_input[..., :3] < 0, image, state.last_input[..., :3])
+        stacked = tf.concat([image, previous, heatmap[0, ..., None]], axis=-1)
+        return tf.where(_is_repeat(image, state), state.last_input, stacked)
 
     def track(
         self, image: tf.Tensor, outputs: DenseOutputs, maps: LabelMaps, state: State
     ) -> tuple[LabelMaps, State]:
-        # In a repeated frame nothing has moved, whatever the network makes of it, and even a
-        # sliver without a reach of its own is itself again.
-        is_repeat = tf.reduce_all(image == state.image)
+        is_repeat = _is_repeat(image, state)
         motion = tf.where(is_repeat, 0.0, outputs.frame_offset_map)
         reach = tf.maximum(state.tracks.reach, tf.cast(is_repeat, tf.int32))
         things = Things(maps)
         numbers, tracks = follow_centers(things, motion, state.tracks._replace(reach=reach))
-        return maps._replace(instance=things.paint(numbers)), State(
-            tf.constant(True), image, tracks
-        )
+        after = State(self.network_input(image, state), tracks)
+        return maps._replace(instance=things.paint(numbers)), after
+
+
+def _is_repeat(image: tf.Tensor, state: State) -> tf.Tensor:
+    """A repeated frame gets the same input again, and so the same segments. None has moved, and
+    even a sliver without a reach of its own keeps its track."""
+    return tf.reduce_all(image == state.last_input[..., :3])
 
 
 class MotionDeepLab(PanopticDeepLab):

@@ -24,7 +24,7 @@ def test_recorded_center_tracking():
         table = np.column_stack([centers[:, ::-1], classes * 1000 + numbers, reach, ages])
         np.testing.assert_array_equal(table, expected["tracks"])
         assert next_number == expected["next_id"]
-        assert_close(tracker.network_input(image, state)[..., 6], expected["heatmap"][0])
+        assert_close(tracker.network_input(0 * image, state)[..., 6], expected["heatmap"][0])
 
 
 def test_a_centre_track_is_forgotten_after_six_frames_without_it():

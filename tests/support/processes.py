@@ -54,7 +54,7 @@ def train(flags, prelude=""):
 
 
 @contextlib.contextmanager
-def cluster(*flags_of_each, prelude=""):
+def cluster(*flags_of_each):
     """Workers on loopback."""
     with contextlib.ExitStack() as stack:
         holders = [
@@ -66,7 +66,6 @@ def cluster(*flags_of_each, prelude=""):
             stack.enter_context(
                 Process(
                     flags,
-                    prelude,
                     TF_CONFIG=json.dumps({"cluster": spec, "task": {"type": "worker", "index": n}}),
                     no_proxy="127.0.0.1",
                 )

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 from deeplab.config.load import load_config
 from deeplab.datasets.survey import Survey
-from tests.support.cli import journal
+from tests.support.cli import VIDEO_METHODS, journal
 from tests.support.datasets import CATEGORIES, write_panoptic
 from tests.support.reference import hub_file
+from tests.support.video import write_video_set
 from trainer.commands.init import RECIPES
 from trainer.experiment import Experiment
 from trainer.starter import plan, write
@@ -37,7 +38,20 @@ def test_the_config_trains_as_it_stands_and_its_run_needs_no_hub(deeplab, recipe
     assert trained["images"] == 1
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("layout", ["kitti", "semkitti"])
+@pytest.mark.parametrize("recipe", VIDEO_METHODS)
+def test_a_video_plan_holds_a_sequence_out_and_fits_the_depth(deeplab, recipe, layout):
+    write_video_set("data", layout, lengths=(3, 3, 3))
+    deeplab("init", "--train=data", "--output=a.textproto", "--recipe", recipe).succeeded()
+
+    experiment = Experiment.prepare(load_config("a.textproto"), "train_and_eval", "runs")
+
+    assert [len(source) for source in experiment.sources.values()] == [6, 3]
+    farthest = experiment.config.model_options.vip_deeplab.depth_head.max_value_after_activation
+    assert farthest == (1.5 * 22 if (recipe, layout) == ("vip_deeplab", "semkitti") else 0)
+
+
+@pytest.mark.parametrize("recipe", [name for name in RECIPES if name not in VIDEO_METHODS])
 @pytest.mark.parametrize("budget", [plan.CPU, plan.GPU])
 @pytest.mark.parametrize("categories", [CATEGORIES, CATEGORIES[:1], CATEGORIES[1:]])
 def test_every_kind_of_plan_is_a_sound_config(deeplab, monkeypatch, recipe, budget, categories):

@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 import deeplab as library
@@ -16,7 +17,7 @@ from deeplab.errors import DataError
 from deeplab.weights.checkpoint import checkpoint_of
 from tests.support.cli import VIDEO_METHODS, journal, reading, snapshot, tiny_flags
 from tests.support.models import lively_predictor, tiny_architecture
-from tests.support.processes import TWO_CPUS, cluster
+from tests.support.processes import cluster
 from tests.support.reference import ROOT
 from tests.support.video import write_video_set
 from trainer import restore
@@ -84,16 +85,17 @@ def test_a_file_that_is_no_video_is_named_and_opens_nothing_else(tmp_path):
             list(VideoFile(str(tmp_path / name)))
 
 
-def test_workers_with_two_devices_each_score_sequences_as_one_device_does(deeplab):
+def test_two_workers_with_two_lanes_each_score_sequences_as_one_does(deeplab):
     write_video_set("data", "cityscapes", lengths=(3, 1, 2, 4, 2))
     splits = (*reading("train", "data"), *reading("eval", "data"))
     raw = '{save_raw_predictions: true raw_panoptic_format: "three_channel_png"}'
+    splits += ("eval_dataset_options.batch_size=2",)
     flags = tiny_flags(*splits, f"evaluator_options={raw}", method="vip_deeplab")
     deeplab("train", *flags).succeeded()
     files = snapshot("runs/tiny/vis")
 
-    with cluster([*flags, "--mode=eval"], [*flags, "--mode=eval"], prelude=TWO_CPUS) as workers:
-        assert all("4 x CPU" in worker.result().succeeded().out for worker in workers)
+    with cluster([*flags, "--mode=eval"], [*flags, "--mode=eval"]) as workers:
+        assert all(worker.result().succeeded() for worker in workers)
 
     alone, together = journal("eval")
     assert alone.pop("split") == together.pop("split")
@@ -113,7 +115,7 @@ def test_motion_deeplab_starts_as_the_single_image_model_that_it_is_given():
 
     assert "widened from 3 input channels to 7" in str(report)
     assert all(key.startswith("motion_") for key in report.not_loaded)
-    images = np.random.default_rng(0).uniform(0, 255, (1, 33, 33, 7)).astype(np.float32)
+    images = tf.random.stateless_uniform([1, 33, 33, 7], [0, 0], 0, 255)
     still = library.Predictor.from_run(TRAINED).architecture.forward(images[..., :3])
     for new, old in zip(motion.forward(images)[:3], still, strict=False):
         np.testing.assert_allclose(new, old, rtol=1e-4, atol=1e-4)
