@@ -13,7 +13,7 @@ setup(
     packages=[*find_packages(include=["deeplab*", "trainer*"]), "deeplab.configs"],
     package_dir={"deeplab.configs": "configs"},
     package_data={
-        "": ["*.pyi", "*.csv", "*.txt", "*.template", "*.html", "py.typed"],
+        "": ["*.pyi", "classes/*.csv", "*.txt", "*.template", "*.html", "py.typed"],
         "deeplab.configs": ["**/*.textproto"],
     },
     install_requires=[

@@ -1,6 +1,8 @@
 """The import rules of docs/architecture.md."""
 
 import ast
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -51,3 +53,17 @@ def test_no_module_of_the_runner_hides_a_standard_one():
         *sys.stdlib_module_names,
         "trainer",
     }
+
+
+def test_an_installed_package_has_every_file_of_the_source(tmp_path):
+    places = {"deeplab": "deeplab", "trainer": "trainer", "configs": "deeplab/configs"}
+    for folder in places:
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    shutil.copy(ROOT / "setup.py", tmp_path)
+    command = [sys.executable, "setup.py", "build", "--build-lib=built"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    for folder, place in places.items():
+        for path in (tmp_path / folder).rglob("*.*"):
+            assert (tmp_path / "built" / place / path.relative_to(tmp_path / folder)).exists()
