@@ -28,16 +28,16 @@ class Step:
     def __init__(self, path: str) -> None:
         self.name, self._description = Path(path).stem, json.loads(Path(path).read_text())
         self._arrays = np.load(Path(path).with_suffix(".npz"))
-        text = self._arrays["program"].tobytes()
-        if self._description["stage"] != "stablehlo":  # Older TensorFlow gives only XLA's own form.
-            with mlir.make_ir_context():
-                text = str(ir.Module.parse(_jax.mlir.hlo_to_stablehlo(text))).encode()
-        signature = next(line for line in text.decode().splitlines() if "@main(" in line)
-        aliases = re.findall(r"%arg(\d+): [^%]*?tf.aliasing_output = (\d+)", signature)
+        with mlir.make_ir_context():
+            module = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(self._arrays["program"].tobytes()))
+            text = module.operation.get_asm(enable_debug_info=True)
+        aliases = re.findall(
+            r"parameter_number = (\d+) : i64}, output_index = array<i64: (\d+)", text
+        )
         self._updates = [(int(argument), int(output)) for argument, output in aliases]
         backend, start = jax.extend.backend.get_backend(), time.perf_counter()
         options = jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=1)
-        self.program = backend.compile_and_load(text.decode(), jax.devices()[:1], options)
+        self.program = backend.compile_and_load(text, jax.devices()[:1], options)
         self.compile_seconds = time.perf_counter() - start
 
     def runner(self) -> Callable[[], float]:

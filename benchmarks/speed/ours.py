@@ -90,7 +90,7 @@ def lower(config: ExperimentOptions, prefix: str) -> list[float]:
         return step(Batch(**tensors)).losses[-1]
 
     compiled = tf.function(program, jit_compile=True, autograph=False)
-    lowered.save(compiled, batch._asdict(), "stablehlo", prefix)
+    lowered.save(compiled, batch._asdict(), prefix)
     return []
 
 

@@ -96,7 +96,7 @@ def lower(config: Any, prefix: str) -> list[float]:
         return trainer._train_loss_metric_dict["total_loss"].result()
 
     batch = next(iter(trainer.train_dataset))
-    lowered.save(tf.function(program, jit_compile=True), batch, "hlo_serialized", prefix)
+    lowered.save(tf.function(program, jit_compile=True), batch, prefix)
     return []
 
 

@@ -31,7 +31,10 @@ class DenseTargets(NamedTuple):
 
 
 class SemanticArchitecture(Architecture):
-    """Its network gives `DenseOutputs` at some stride; `forward` brings them to full size."""
+    """Its network gives `DenseOutputs` at some stride; `forward` brings them to full size.
+
+    In training the logits stay as they are, which their loss needs far less memory for.
+    """
 
     @property
     def is_panoptic(self) -> bool:
@@ -46,7 +49,11 @@ class SemanticArchitecture(Architecture):
     ) -> DenseOutputs:
         size = spatial_size(images)
         zoomed = resize_bilinear(self.normalize(images), scaled_size(size, zoom))
-        return resize_outputs(self.network(zoomed, zoom=zoom, training=training), size)
+        outputs = self.network(zoomed, zoom=zoom, training=training)
+        if not training:
+            return resize_outputs(outputs, size)
+        resized = resize_outputs(outputs._replace(semantic_logits=None), size)
+        return resized._replace(semantic_logits=outputs.semantic_logits)
 
     def normalize(self, images: tf.Tensor) -> tf.Tensor:
         return self.network.encoder.normalize(images)

@@ -5,12 +5,22 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from deeplab.losses.upsampled import upsampled_cross_entropy, whole_factor
+from deeplab.ops.resize import is_compiling, resize_bilinear, spatial_size
 from deeplab.ops.select import kth_largest
 
 
 def cross_entropy(classes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    """[...], [..., C] -> [...]. A class past the logits must have zero weight."""
+    """[...], [..., C] -> [...]. A class past the logits must have zero weight.
+
+    [B, h, w, C] logits count as resized to [B, H, W] classes.
+    """
     known = tf.where(classes < logits.shape[-1], classes, 0)
+    if len(logits.shape) == 4:
+        size = spatial_size(known)
+        if is_compiling() and (factor := whole_factor(spatial_size(logits), size)):
+            return upsampled_cross_entropy(known, logits, factor)
+        logits = resize_bilinear(logits, size)
     return tf.nn.sparse_softmax_cross_entropy_with_logits(known, logits)
 
 

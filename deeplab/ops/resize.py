@@ -8,6 +8,11 @@ import tensorflow as tf
 from deeplab.types import DenseOutputs, Size
 
 
+def is_compiling() -> bool:
+    """Whether XLA will compile what is being traced."""
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
 def spatial_size(features: tf.Tensor) -> Size | tf.Tensor:
     """(H, W) of [B, H, W, ...]: plain numbers where they are known while tracing."""
     size = features.shape[1:3]
@@ -24,7 +29,7 @@ def resize_bilinear(features: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
     """Resizes floating-point [B, H, W, C]."""
     if isinstance(size, tuple) and tuple(features.shape[1:3]) == size:
         return features
-    if isinstance(size, tuple) and tf.__internal__.get_enclosing_xla_context():
+    if isinstance(size, tuple) and is_compiling():
         # XLA runs two small matrix products several times faster than its own resize.
         rows, columns = (
             tf.constant(_interpolation(old, new), features.dtype)
@@ -57,7 +62,7 @@ def resize_output(name: str, values: tf.Tensor, size: Size | tf.Tensor) -> tf.Te
 
 def resize_outputs(outputs: DenseOutputs, size: Size | tf.Tensor) -> DenseOutputs:
     present = {name: values for name, values in outputs._asdict().items() if values is not None}
-    return DenseOutputs(**{name: resize_output(name, v, size) for name, v in present.items()})
+    return outputs._replace(**{name: resize_output(name, v, size) for name, v in present.items()})
 
 
 def nearest_indices(positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:

@@ -15,6 +15,8 @@ from deeplab.inference.predictor import Predictor
 from deeplab.layers.dropout import Dropout
 from deeplab.losses import pq_style
 from deeplab.ops.matching import match
+from deeplab.ops.resize import resize_outputs
+from deeplab.types import MaskOutputs
 from tests.support.models import assert_optimizer_groups
 from tests.support.recipe import (
     ModelCase,
@@ -191,6 +193,8 @@ def test_training_pass_gives_the_recorded_losses_gradients_and_statistics(
     assert {f"loss/{key}" for key in losses} == {k for k in recorded if k.startswith("loss/")}
     for key, values in losses.items():
         assert_close(values, recorded[f"loss/{key}"], 1e-3, key)
+    if not isinstance(outputs, MaskOutputs):
+        outputs = resize_outputs(outputs, recorded["input/image"].shape[1:3])
     named = {f"output/{key}": value for key, value in by_recorded_name(outputs).items()}
     assert_outputs_match(named, recorded, 1e-3)
     expected = recorded["gradient_norm"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeplab.architectures.parts import create_pixel_loss
-from deeplab.losses.pixel import mean_of_hardest
+from deeplab.losses.pixel import cross_entropy, mean_of_hardest
 from deeplab.protos.trainer_pb2 import LossOptions
 from tests.support.reference import Case, assert_close, case_names
 
@@ -57,3 +57,24 @@ def test_mean_of_hardest_matches_sorting_with_ties_and_zeros(values, keep):
 @pytest.mark.parametrize("bad", [np.nan, -np.nan, np.inf])
 def test_a_non_finite_pixel_is_never_hidden(keep, bad):
     assert not np.isfinite(mean_of_hardest(tf.constant([[1.0, 2.0, bad, 3.0]]), keep))
+
+
+@pytest.mark.parametrize(("factor", "spread"), [(2, 1), (3, 1), (4, 1), (4, 200)])
+def test_compiled_cross_entropy_of_coarse_logits_equals_that_of_resized_ones(factor, spread):
+    rng, size = np.random.default_rng(0), (3 * factor + 1, 4 * factor + 1)
+    logits = tf.constant(rng.normal(0, spread, (2, 4, 5, 7)), tf.float32)
+    classes, upstream = rng.integers(0, 7, (2, *size), np.int32), np.float32(rng.random((2, *size)))
+
+    def with_gradient(loss):
+        with tf.GradientTape() as tape:
+            tape.watch(logits)
+            values = loss(classes, logits)
+        return values, tape.gradient(values, logits, tf.constant(upstream))
+
+    def plain(classes, logits):
+        resized = tf.compat.v1.image.resize_bilinear(logits, size, align_corners=True)
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(classes, resized)
+
+    compiled = tf.function(with_gradient, jit_compile=True, autograph=False)
+    for actual, expected in zip(compiled(cross_entropy), with_gradient(plain), strict=True):
+        assert_close(actual, expected)

@@ -1,0 +1,71 @@
+"""Cross-entropy at the image's size, from logits that stay at their own.
+
+Resized, COCO's 134 logits take 220 MB for each 641 x 641 crop, and their gradient as much again.
+Here each pixel's logits exist only within the fused loops that XLA makes of these expressions.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from deeplab.types import Size
+
+_LARGEST_FACTOR = 4  # The gradient's code grows with its square.
+_CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
+
+
+def whole_factor(coarse: Size, fine: Size) -> int | None:
+    """The factor, if it is small and puts a pixel of `fine` on each of `coarse`."""
+    factors = range(2, _LARGEST_FACTOR + 1)
+    return next((f for f in factors if tuple(f * (n - 1) + 1 for n in coarse) == fine), None)
+
+
+def upsampled_cross_entropy(classes: tf.Tensor, logits: tf.Tensor, factor: int) -> tf.Tensor:
+    """[B, H, W] classes and [B, h, w, C] logits, which are taken as resized bilinearly."""
+    batch, height, width, count = logits.shape
+
+    def in_cells(pixels: tf.Tensor) -> tf.Tensor:
+        """[B, H, W] -> [B, h, factor, w, factor, 1]: the pixels from each logit to the next."""
+        padded = tf.pad(pixels, [[0, 0], [0, factor - 1], [0, factor - 1]])
+        return tf.reshape(padded, [batch, height, factor, width, factor, 1])
+
+    @tf.custom_gradient
+    def loss(logits: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        padded = tf.pad(logits, [[0, 0], [0, 1], [0, 1], [0, 0]])
+        corners = [padded[:, y : y + height, x : x + width] for y, x in _CORNERS]
+        weights, wanted = _corner_weights(factor), in_cells(classes)
+        fine = sum(
+            weight[:, None, :, None] * corner[:, :, None, :, None]
+            for weight, corner in zip(weights, corners, strict=True)
+        )
+        top = tf.reduce_max(fine, -1, keepdims=True)
+        log_sum = top + tf.math.log(tf.reduce_sum(tf.exp(fine - top), -1, keepdims=True))
+        own = tf.reduce_sum(tf.where(wanted == tf.range(count), fine, 0.0), -1, keepdims=True)
+        losses = tf.reshape(tf.maximum(log_sum - own, 0), [batch, height * factor, width * factor])
+
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            cells, totals = (in_cells(upstream), log_sum, wanted), [0.0] * 4
+            for y, x in itertools.product(range(factor), repeat=2):
+                scale, normalizer, target = (values[:, :, y, :, x] for values in cells)
+                shares = [(n, weight) for n, weight in enumerate(weights[:, y, x]) if weight]
+                probs = tf.exp(sum(corners[n] * weight for n, weight in shares) - normalizer)
+                slope = scale * (probs - tf.cast(target == tf.range(count), tf.float32))
+                for n, weight in shares:
+                    totals[n] += slope * weight
+            return sum(
+                tf.pad(total, [[0, 0], [y, 0], [x, 0], [0, 0]])[:, :height, :width]
+                for total, (y, x) in zip(totals, _CORNERS, strict=True)
+            )
+
+        return losses[:, : classes.shape[1], : classes.shape[2]], gradient
+
+    return loss(logits)
+
+
+def _corner_weights(factor: int) -> np.ndarray:
+    """[4, factor, factor]: each corner's share in each pixel of a cell."""
+    along = np.arange(factor, dtype=np.float32) / factor
+    shares = (1 - along, along)
+    return np.stack([np.outer(shares[y], shares[x]) for y, x in _CORNERS])
