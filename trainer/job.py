@@ -272,7 +272,8 @@ class Job:
                 yield
             except Stopped:
                 self._save()
-                self._terminal.say(f"Saved at step {self.step}. The same command resumes.")
+                if self.step:
+                    self._terminal.say(f"Saved at step {self.step}. The same command resumes.")
                 raise
 
     def _profiling(self) -> contextlib.AbstractContextManager[Any]:

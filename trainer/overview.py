@@ -19,11 +19,11 @@ from trainer.terminal import Terminal
 
 
 def describe_model(architecture: Architecture) -> str:
-    config, encoder = architecture.config, architecture.network.encoder
+    encoder = architecture.network.encoder
     return (
         f"Model: {architecture.title} on {encoder.variant}, "
         f"output stride {encoder.strides['res5']}, "
-        f"{architecture.info.num_classes} classes, {config.trainer_options.precision}"
+        f"{architecture.info.num_classes} classes, {architecture.precision}"
     )
 
 

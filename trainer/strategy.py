@@ -1,5 +1,6 @@
 """Chooses the devices of a job, and feeds them."""
 
+import signal
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -90,13 +91,15 @@ def _select_gpus(wanted: int | None) -> str:
 def _join(cluster: tf.distribute.cluster_resolver.ClusterResolver) -> tf.distribute.Strategy:
     try:
         with native_log_hidden():
-            return tf.distribute.MultiWorkerMirroredStrategy(cluster)
+            strategy = tf.distribute.MultiWorkerMirroredStrategy(cluster)
     except (tf.errors.OpError, ValueError) as error:
         address = cluster.cluster_spec().task_address(cluster.task_type, cluster.task_id)
         raise ConfigError(
             f"{address} could not join the job: {_first_line(error)} Check that its port is free "
             "and that every task was started anew, with the same list."
         ) from None
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # TensorFlow has just made it do nothing.
+    return strategy
 
 
 def _tpu(master: str) -> Devices:

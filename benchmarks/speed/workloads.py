@@ -77,6 +77,7 @@ class Workloads:
         for split in (config.train_dataset_options, config.eval_dataset_options):
             split.dataset, split.file_pattern[:] = info.name, [self._records(records)]
             split.thing_id_mask_annotations = "max_" in recipe
+        config.model_options.backbone.use_squeeze_and_excite = "mobilenet" in recipe
         for override in overrides:
             apply_override(config, override)
         match_class_count(config, info)

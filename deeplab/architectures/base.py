@@ -9,11 +9,11 @@ import numpy as np
 import tensorflow as tf
 
 from deeplab.backbones.base import Backbone
-from deeplab.config.check import PRECISIONS
 from deeplab.config.review import Review
 from deeplab.data.targets import TargetOptions
 from deeplab.datasets.info import DatasetInfo
 from deeplab.layers.base import Layer
+from deeplab.ops.precision import POLICIES, resolve_precision
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.types import LabelMaps, Size
 
@@ -65,7 +65,8 @@ class Architecture(abc.ABC):
         self.config, self.info = config, info
         keras.utils.set_random_seed(config.trainer_options.seed)
         previous = keras.config.dtype_policy()
-        keras.config.set_dtype_policy(PRECISIONS[config.trainer_options.precision])
+        self.precision = resolve_precision(config.trainer_options.precision)
+        keras.config.set_dtype_policy(POLICIES[self.precision])
         try:
             self.network = self.create_network()
             # Layers make their variables when first run.

@@ -127,8 +127,7 @@ class PanopticDeepLab(SemanticArchitecture):
     def postprocess(self, outputs: DenseOutputs, size: Size) -> LabelMaps:
         if not self.is_panoptic:
             return super().postprocess(outputs, size)
-        probs = tf.nn.softmax(outputs.semantic_logits)
-        return self.grouping(probs, outputs.center_heatmap, outputs.offset_map)
+        return self.grouping(outputs.semantic_logits, outputs.center_heatmap, outputs.offset_map)
 
     def pictures(self, outputs: DenseOutputs) -> Mapping[str, np.ndarray]:
         if not self.is_panoptic:

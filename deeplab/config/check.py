@@ -9,10 +9,10 @@ from deeplab.config.review import Review
 from deeplab.datasets.builtin import BUILTIN_DATASETS, MULTI_CAMERA_DATASETS
 from deeplab.datasets.formats.masks import MASK_KINDS
 from deeplab.errors import suggest
+from deeplab.ops.precision import AUTO, POLICIES
 
 TRAIN_SPLIT, EVAL_SPLIT = "train_dataset_options", "eval_dataset_options"
 
-PRECISIONS = {"float32": "float32", "bfloat16": "mixed_bfloat16", "float16": "mixed_float16"}
 AUTOAUGMENT_POLICIES = {  # The share of full strength that each name stands for.
     "simple_classification_policy": 1.0,
     "simple_classification_policy_magnitude_scale_0.2": 0.2,
@@ -80,7 +80,7 @@ def check_placeholders(review: Review, used: Collection[str]) -> None:
 
 
 def check_trainer(trainer: Review) -> None:
-    trainer.choice("precision", PRECISIONS)
+    trainer.choice("precision", [*POLICIES, AUTO])
     solver = trainer["solver_options"]
     options = solver.options
     solver.choice("optimizer", ("adam", "adamw", "sgd"))

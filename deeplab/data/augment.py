@@ -35,7 +35,7 @@ class Augmentation:
         scale = zoom * self._scale(derive(seed, 0))
         scaled = geometry.scale_sides(self.resize(tf.shape(label)[:2]), scale)
         window = geometry.draw_window(scaled, self.crop, derive(seed, 1))
-        image, label = geometry.cut_image(image, window), geometry.cut_label(label, window)
+        image, label = geometry.cut(image, label, window, self.crop)
         if self.color_magnitude:
             frames = tf.split(image, image.shape[-1] // 3, axis=-1)
             frames = [autoaugment(frame, self.color_magnitude, derive(seed, 2)) for frame in frames]

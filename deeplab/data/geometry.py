@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +11,8 @@ from deeplab.ops.resize import nearest_indices, resize_nearest
 from deeplab.types import Size
 
 PADDING_GREY = 127.5
+
+_LENGTHS = 2 ** np.arange(16, 31, dtype=np.int32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,28 +93,68 @@ def draw_window(scaled: tf.Tensor, crop: Size, seed: tf.Tensor) -> Window:
     )
 
 
-def cut_image(image: tf.Tensor, window: Window) -> tf.Tensor:
-    """The kept part of uint8 [H, W, 3]. Only its pixels are ever interpolated."""
-    last = tf.cast(tf.maximum(window.scaled - 1, 1), tf.float32)
-    corners = tf.cast(tf.stack([window.start, window.start + window.kept - 1]), tf.float32) / last
-    # The op blanks samples that rounding puts a hair outside the image.
-    (top, left), (bottom, right) = (
-        tf.unstack(corner) for corner in tf.unstack(tf.clip_by_value(corners, 1e-6, 1 - 1e-6))
+def cut(image: tf.Tensor, label: tf.Tensor, window: Window, crop: Size) -> tuple[tf.Tensor, ...]:
+    """The kept part of a uint8 [H, W, C] image, bilinearly, and of its label, by nearest neighbour.
+
+    Only a crop's worth of pixels is ever interpolated, in one compiled pass without any floats in
+    memory. XLA wants fixed sizes, so it gets the pixels in a row, padded to a power of two.
+    """
+    size = tf.shape(image)[:2]
+    pixels = size[0] * size[1]
+    length = tf.reduce_min(tf.where(pixels <= _LENGTHS, _LENGTHS, tf.int32.max))
+
+    def in_a_row(values: tf.Tensor) -> tf.Tensor:
+        row = tf.reshape(values, [-1, values.shape[2:].num_elements()])
+        return tf.concat([row, tf.zeros([length - pixels, row.shape[1]], row.dtype)], axis=0)
+
+    parts = _resample(in_a_row(image), in_a_row(label), size, window, crop)
+    height, width = window.kept[0], window.kept[1]
+    return tuple(
+        tf.reshape(part, [*crop, *whole.shape[2:]])[:height, :width]
+        for part, whole in zip(parts, (image, label), strict=True)
     )
-    box = tf.where(window.flip, [top, right, bottom, left], [top, left, bottom, right])
-    pixels = tf.image.crop_and_resize(image[None], box[None], [0], window.kept)[0]
-    return tf.cast(pixels + 0.5, tf.uint8)
 
 
-def cut_label(label: tf.Tensor, window: Window) -> tf.Tensor:
-    """The kept part of [H, W, ...], by nearest neighbour."""
-    size = tf.shape(label)
-    rows, columns = (
-        nearest_indices(window.start[i] + tf.range(window.kept[i]), size[i], window.scaled[i])
-        for i in (0, 1)
+@tf.function(jit_compile=True, autograph=False, reduce_retracing=True)
+def _resample(
+    image: tf.Tensor, label: tf.Tensor, size: tf.Tensor, window: Window, crop: Size
+) -> tuple[tf.Tensor, tf.Tensor]:
+    rows, columns = (tf.minimum(tf.range(crop[i]), window.kept[i] - 1) for i in (0, 1))
+    columns = tf.where(window.flip, window.kept[1] - 1 - columns, columns)
+    y, x = (
+        _Samples.at(window.start[i] + positions, size[i], window.scaled[i])
+        for i, positions in enumerate((rows[:, None], columns))
     )
-    columns = tf.where(window.flip, columns[::-1], columns)
-    return tf.gather(tf.gather(label, rows), columns, axis=1)
+
+    def pick(values: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+        return tf.gather(values, rows * size[1] + columns)
+
+    def along_row(rows: tf.Tensor) -> tf.Tensor:
+        left, right = (tf.cast(pick(image, rows, n), tf.float32) for n in (x.before, x.after))
+        return left + (right - left) * x.share[..., None]
+
+    top, bottom = along_row(y.before), along_row(y.after)
+    pixels = tf.cast(top + (bottom - top) * y.share[..., None] + 0.5, tf.uint8)
+    return pixels, pick(label, y.nearest, x.nearest)
+
+
+class _Samples(NamedTuple):
+    """Where positions on a scaled axis fall among the original's pixels."""
+
+    before: tf.Tensor
+    after: tf.Tensor
+    share: tf.Tensor  # Of the way from one to the other.
+    nearest: tf.Tensor
+
+    @classmethod
+    def at(cls, positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> Self:
+        step = tf.cast(old - 1, tf.float32) / tf.cast(tf.maximum(new - 1, 1), tf.float32)
+        exact = tf.cast(positions, tf.float32) * step
+        before = tf.minimum(tf.cast(exact, tf.int32), old - 1)
+        share = exact - tf.cast(before, tf.float32)
+        return cls(
+            before, tf.minimum(before + 1, old - 1), share, nearest_indices(positions, old, new)
+        )
 
 
 def pad_to(values: tf.Tensor, size: Size, fill: float, margin: tf.Tensor = (0, 0)) -> tf.Tensor:

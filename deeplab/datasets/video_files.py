@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 
 import av
 import numpy as np
+import tensorflow as tf
 
 from deeplab.datasets.files import gfile, writing
-from deeplab.datasets.images import MAX_PIXELS
+from deeplab.datasets.images import MAX_PIXELS, is_url
 from deeplab.errors import DataError
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
@@ -21,6 +22,8 @@ _CONTAINERS = {"format_whitelist": "mov,avi,matroska,mpeg,mpegts,mpegvideo"}
 class VideoFile:
     def __init__(self, path: str) -> None:
         self.path = path
+        if is_url(path):
+            raise DataError(f"{path} is a video. Download it first.")
         with self._open() as video:
             stream = video.streams.video[0]
             self.rate = stream.average_rate or stream.guessed_rate or fractions.Fraction(25)
@@ -50,6 +53,8 @@ class VideoFile:
                 yield video
         except av.FFmpegError as error:
             raise DataError(f"{self.path} cannot be read as a video ({error.strerror}).") from None
+        except tf.errors.OpError as error:
+            raise DataError(f"{self.path} cannot be read: {error.message}") from None
 
 
 @contextlib.contextmanager

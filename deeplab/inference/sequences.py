@@ -2,6 +2,7 @@
 
 import fractions
 import itertools
+import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -31,21 +32,20 @@ class Clip(NamedTuple):
     length: int  # 0 if not known.
     rate: fractions.Fraction = _FOLDER_RATE
     gaps: Sequence[str] = ()
+    fault: str = ""  # Why it could not be opened.
 
 
 def find_clips(inputs: Sequence[Input]) -> list[Clip]:
     """Each video file, and the photos of each folder in natural number order."""
-    clips, stems = [], FileStems()
-    for video in (VideoFile(file.path) for file in inputs if file.is_video):
-        frames = ((f"{number:06d}.png", pixels) for number, pixels in enumerate(video))
-        clips.append(Clip(stems.claim(video.path), frames, video.length, video.rate))
+    stems = FileStems()
+    clips = [_video_clip(stems.claim(file.name), file.path) for file in inputs if file.is_video]
     photos = sorted(
         (f for f in inputs if not f.is_video), key=lambda f: (_home(f), _natural(f.path))
     )
     for (folder, prefix), group in itertools.groupby(photos, _home):
         files = list(group)
         frames = ((posixpath.basename(file.name), read_photo(file.path)) for file in files)
-        name = stems.claim(f"{prefix or posixpath.basename(folder)}.frames")
+        name = stems.claim(f"{prefix or posixpath.basename(os.path.abspath(folder))}.frames")
         clips.append(Clip(name, frames, len(files), gaps=_find_gaps([file.path for file in files])))
     return clips
 
@@ -83,6 +83,15 @@ def track_all(
     return faults
 
 
+def _video_clip(name: str, path: str) -> Clip:
+    try:
+        video = VideoFile(path)
+    except DataError as error:
+        return Clip(name, (), 0, fault=str(error))
+    frames = ((f"{number:06d}.png", pixels) for number, pixels in enumerate(video))
+    return Clip(name, frames, video.length, video.rate)
+
+
 def _pixels_of(clip: Clip, names: list[str]) -> Iterator[np.ndarray]:
     """Notes each frame's name as it goes."""
     size = None
@@ -92,7 +101,7 @@ def _pixels_of(clip: Clip, names: list[str]) -> Iterator[np.ndarray]:
         names.append(name)
         yield pixels
     if not size:
-        raise DataError(f"{clip.name} has no frames.")
+        raise DataError(clip.fault or f"{clip.name} has no frames.")
 
 
 def _as_step(prediction: Prediction) -> np.ndarray:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from deeplab.datasets.info import DatasetInfo
 from deeplab.types import LabelMaps
 
-_CENTERS_PER_PASS = 8
+_CENTERS_PER_PASS = 16
 
 
 class Centers(NamedTuple):
@@ -40,16 +40,21 @@ def nearest_center(centers: Centers, y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     """
     found = tf.reduce_sum(tf.cast(centers.scores > 0, tf.int32))
 
-    def compare(start: tf.Tensor, best: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        for offset in range(_CENTERS_PER_PASS):
-            slot = tf.minimum(start + offset, found - 1)
-            point = tf.gather(centers.points, slot)
-            distance = tf.square(y - point[0]) + tf.square(x - point[1])
-            best, slots = tf.minimum(distance, best), tf.where(distance < best, slot, slots)
-        return start + _CENTERS_PER_PASS, best, slots
+    center_y, center_x = tf.unstack(tf.pad(centers.points, [[0, 1], [0, 0]]), axis=1)
 
-    initial = (tf.constant(0), tf.zeros_like(y) + float("inf"), tf.zeros_like(y, tf.int32) - 1)
-    return tf.while_loop(lambda start, *_: start < found, compare, initial)[2]
+    def distance_to(slot: tf.Tensor) -> tf.Tensor:
+        return tf.square(y - tf.gather(center_y, slot)) + tf.square(x - tf.gather(center_x, slot))
+
+    def compare(start: tf.Tensor, slots: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        best = distance_to(slots)  # Were it carried along, XLA would work each pass out twice.
+        for offset in range(_CENTERS_PER_PASS):
+            distance = distance_to(slot := tf.minimum(start + offset, found - 1))
+            best, slots = tf.minimum(distance, best), tf.where(distance < best, slot, slots)
+        return start + _CENTERS_PER_PASS, slots
+
+    initial = (tf.constant(1), tf.zeros_like(y, tf.int32))
+    slots = tf.while_loop(lambda start, _: start < found, compare, initial)[1]
+    return tf.where(found > 0, slots, -1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,20 +74,22 @@ class CenterGrouping:
             heatmap, threshold=self.center_threshold, window=self.nms_window, limit=limit
         )
 
-    def __call__(self, probs: tf.Tensor, heatmap: tf.Tensor, offsets: tf.Tensor) -> LabelMaps:
-        """Takes [H, W, C] class probabilities, an [H, W] heatmap and [H, W, 2] offsets."""
-        height, width, num_classes = probs.shape
+    def __call__(self, logits: tf.Tensor, heatmap: tf.Tensor, offsets: tf.Tensor) -> LabelMaps:
+        """Takes [H, W, C] class logits, an [H, W] heatmap and [H, W, 2] offsets."""
+        height, width, num_classes = logits.shape
         centers = self.find_centers(heatmap)
         slots = centers.scores.shape[0]
-        semantic = tf.argmax(probs, axis=-1, output_type=tf.int32)
+        semantic = tf.argmax(logits, axis=-1, output_type=tf.int32)
         is_thing = tf.gather(self.info.is_thing, semantic)
         y = offsets[..., 0] + tf.range(height, dtype=tf.float32)[:, None]
         x = offsets[..., 1] + tf.range(width, dtype=tf.float32)
         slot = tf.where(is_thing, nearest_center(centers, y, x), -1)
 
-        ballots = tf.where(slot >= 0, slot * num_classes + semantic, -1)
-        votes = tf.math.unsorted_segment_sum(tf.ones_like(slot), ballots, slots * num_classes)
-        slot_classes = tf.argmax(tf.reshape(votes, [slots, num_classes]), 1, output_type=tf.int32)
+        # A row of votes for each centre, and one for the pixels that have none.
+        ballots = tf.where(slot >= 0, slot, slots) * num_classes + semantic
+        votes = tf.math.unsorted_segment_sum(tf.ones_like(slot), ballots, (slots + 1) * num_classes)
+        votes = tf.reshape(votes, [slots + 1, num_classes])
+        slot_classes = tf.argmax(votes[:slots], 1, output_type=tf.int32)
 
         # Candidate segments: one per centre, one per class for stuff, and one for thing pixels
         # of an image without centres, which is never kept.
@@ -91,8 +98,10 @@ class CenterGrouping:
         classes = tf.concat([slot_classes, tf.range(num_classes), [0]], axis=0)
         pixels = tf.reshape(tf.range(height * width), [height, width])  # ONNX has no batch gather.
         entries = pixels * num_classes + tf.gather(classes, segment)
-        class_score = tf.gather(tf.reshape(probs, [-1]), entries)
-        area = tf.math.unsorted_segment_sum(tf.ones_like(segment), segment, orphans + 1)
+        # Only the one probability of each pixel is ever stored.
+        own = tf.gather(tf.reshape(logits, [-1]), entries)
+        class_score = 1 / tf.reduce_sum(tf.exp(logits - own[..., None]), axis=-1)
+        area = tf.concat([tf.reduce_sum(votes[:slots], axis=1), votes[slots], [0]], axis=0)
         least_area = tf.repeat(
             [max(self.thing_area_limit, 1), self.stuff_area_limit, height * width + 1],
             [slots, num_classes, 1],

@@ -49,7 +49,7 @@ def test_vip_deeplab_gives_the_recorded_outputs_and_stitches(tmp_path):
 
     # DeepLab2 groups the two frames side by side, around the first one's centres.
     together = architecture.grouping(
-        tf.nn.softmax(tf.concat([outputs.semantic_logits, second.outputs.semantic_logits], 1)),
+        tf.concat([outputs.semantic_logits, second.outputs.semantic_logits], 1),
         tf.pad(outputs.center_heatmap, [[0, 0], [0, 129]]),
         tf.concat([outputs.offset_map, outputs.next_offset_map - [0, 129]], 1),
     )

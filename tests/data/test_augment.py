@@ -42,17 +42,15 @@ def test_cutting_a_window_equals_resizing_everything_and_then_cropping(seed, hei
     scaled = tf.maximum(geometry.scale_sides(tf.shape(label), scale), 2)
     window = geometry.draw_window(scaled, (17, 23), tf.constant([seed, 0]))
 
+    cut_image, cut_label = geometry.cut(image, label, window, (17, 23))
+
     def expected(values, method):
         whole = tf.compat.v1.image.resize(values, scaled, method, align_corners=True).numpy()
         (top, left), (rows, columns) = window.start, window.kept
         return whole[top : top + rows, left : left + columns][:, :: -1 if window.flip else 1]
 
-    assert (
-        np.abs(geometry.cut_image(image, window).numpy() - expected(image, "bilinear")).max() < 0.55
-    )
-    np.testing.assert_array_equal(
-        geometry.cut_label(label, window), expected(label[..., None], "nearest")[..., 0]
-    )
+    assert np.abs(cut_image.numpy() - expected(image, "bilinear")).max() < 0.55
+    np.testing.assert_array_equal(cut_label, expected(label[..., None], "nearest")[..., 0])
 
 
 def test_small_images_land_anywhere_on_a_void_canvas_and_half_are_mirrored():

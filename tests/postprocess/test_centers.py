@@ -26,7 +26,9 @@ def group(case):
     )
     inputs = case.under("input/")
     return tf.function(grouping.__call__, jit_compile=True)(
-        inputs["semantic_probs"][0], inputs["center_heatmap"][0, ..., 0], inputs["offset_map"][0]
+        np.log(inputs["semantic_probs"][0]),
+        inputs["center_heatmap"][0, ..., 0],
+        inputs["offset_map"][0],
     )
 
 

@@ -60,11 +60,12 @@ def test_predict_tracks_videos_and_folders_of_frames_alike(deeplab):
     write_movie("my clip.MOV", [np.rot90(frame, -1).copy() for frame in FRAMES], rotation=90)
     Path("frames/shot 11.png").unlink()
 
-    inputs = ["--input=my clip.MOV", "--input=frames"]
-    printed = (
-        deeplab("predict", "--run", TRAINED, *inputs, "--track", "--output=out").succeeded().out
-    )
+    Path("empty.mp4").touch()
 
+    inputs = ["--input=empty.mp4", "--input=my clip.MOV", "--input=frames"]
+    result = deeplab("predict", "--run", TRAINED, *inputs, "--track", "--output=out")
+
+    printed = result.refused("1 of 3 sequences failed", "empty.mp4 cannot be read").out
     assert "frame 11 is missing, between frames/shot 10.png and frames/shot 12.png" in printed
     film = np.array([tracks_in(f"out/panoptic_maps/my clip/{n:06d}.png") for n in range(12)])
     stills = np.array([tracks_in(f"out/panoptic_maps/frames/shot {n}.png") for n in range(1, 11)])

@@ -27,7 +27,6 @@ class Budget:
     pixels: float  # Seen over the whole run.
     learning_rate: float
     batch_size: int = 8  # For each device.
-    precision: str = "float32"
     # Mask transformers, relative to the published ones.
     narrowing: float = 1
     transformer_narrowing: float = 1
@@ -74,11 +73,7 @@ GPU = Budget(
 
 def budget_here() -> Budget:
     gpus = tf.config.list_physical_devices("GPU")
-    if not gpus:
-        return CPU
-    details = tf.config.experimental.get_device_details(gpus[0])
-    precision = "bfloat16" if details.get("compute_capability", (0, 0)) >= (8, 0) else "float32"
-    return dataclasses.replace(GPU, precision=precision, batch_size=GPU.batch_size * len(gpus))
+    return dataclasses.replace(GPU, batch_size=GPU.batch_size * len(gpus)) if gpus else CPU
 
 
 @dataclasses.dataclass(frozen=True)
