@@ -1,5 +1,6 @@
 """Orbit's inner training loop."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ import tensorflow as tf
 from deeplab.errors import TrainingError
 from deeplab.ops.quiet import start_xla
 from deeplab.ops.replicas import on_replicas
+from trainer.pace import InputWatch, Pace
 from trainer.runner_utils import create_loss_metric_dict
 from trainer.step import TOTAL_LOSS, StepReport, TrainingStep
 from trainer.stopping import Stopped, StopRequest
@@ -19,8 +21,6 @@ from trainer.terminal import Advance
 
 # Reading a step's results makes the host wait for the device, so it is not done after each.
 _SECONDS_BETWEEN_READS = 0.5
-
-_INPUT_BOUND_SHARE, _SECONDS_TO_JUDGE_INPUT = 0.25, 20.0
 
 
 def create_program(
@@ -72,11 +72,11 @@ class Trainer(orbit.StandardTrainer):
         self._workers, self._stop, self._say = devices.workers, stop, say
         self._program = create_program(step, devices.strategy, xla=xla)
         self._batch_size, self._max_nonfinite_steps = batch_size, max_nonfinite_steps
-        self._has_blamed_input = False
+        self._input_watch = InputWatch(say)
         self._means = create_loss_metric_dict(step.loss_names, prefix="train_")
         self._unread: list[StepReport] = []
-        self._last_read = 0.0
-        self._skipped_in_a_row = 0
+        self._last_read = self._waited_since_read = 0.0
+        self._skipped_in_a_row, self._launches = 0, itertools.count()
         self._advice = dict(step.shortfalls)  # Each piece is given once.
         self._start_window()
 
@@ -87,7 +87,7 @@ class Trainer(orbit.StandardTrainer):
         # Before the step, not after it: whatever was due at the last one has then been written.
         if number := max(self._workers.gather(self._stop.number)):
             raise Stopped(number)
-        with tf.profiler.experimental.Trace("train", step_num=self._steps, _r=1):
+        with tf.profiler.experimental.Trace("train", step_num=next(self._launches), _r=1):
             reports = self._program(lambda: self._next_batch(iterator))
         self._unread.append(self._strategy.experimental_local_results(reports)[0])
         self._global_step.assign_add(1)
@@ -102,15 +102,15 @@ class Trainer(orbit.StandardTrainer):
 
     def take_summary(self) -> dict[str, float | None]:
         """Means over the steps since the last summary. Skipped steps are only counted."""
-        applied = self._steps > self._skipped
+        applied = self._pace.steps > self._skipped
         summary = {m.name: float(m.result()) if applied else None for m in self._means.values()}
         for optimizer in self._step.optimizers:
             prefix = "" if optimizer.group.title == "head" else f"{optimizer.group.title}_"
             summary[f"{prefix}learning_rate"] = float(
                 optimizer.learning_rate(self._global_step - 1)
             )
-        summary["images_per_second"] = self._steps * self._batch_size / self._seconds
-        summary["input_wait_share"] = self._seconds_waited / self._seconds
+        summary["images_per_second"] = self._pace.steps * self._batch_size / self._pace.seconds
+        summary["input_wait_share"] = self._pace.input_wait_share
         summary |= {"skipped_steps": self._skipped, **self._shortfalls}
         self._start_window()
         return summary
@@ -118,11 +118,11 @@ class Trainer(orbit.StandardTrainer):
     def _next_batch(self, iterator: Iterator[Any]) -> Any:
         start = time.monotonic()
         batch = next(iterator)
-        self._seconds_waited += time.monotonic() - start
+        self._waited_since_read += time.monotonic() - start
         return batch
 
     def _start_window(self) -> None:
-        self._steps, self._skipped, self._seconds, self._seconds_waited = 0, 0, 0.0, 0.0
+        self._pace, self._skipped = Pace(), 0
         self._shortfalls = dict.fromkeys(self._step.shortfalls, 0)
         for mean in self._means.values():
             mean.reset_state()
@@ -133,8 +133,8 @@ class Trainer(orbit.StandardTrainer):
         reports, self._unread = [StepReport(*map(np.asarray, r)) for r in self._unread], []
         seconds, self._last_read = time.monotonic() - self._last_read, time.monotonic()
         last_step = int(self._global_step.numpy())
-        self._steps += len(reports)
-        self._seconds += seconds
+        pace, self._waited_since_read = Pace(len(reports), seconds, self._waited_since_read), 0.0
+        self._pace.add(pace)
         for step, report in enumerate(reports, start=last_step - len(reports) + 1):
             self._count_shortfalls(step, report)
             self._judge(step, report)
@@ -145,17 +145,7 @@ class Trainer(orbit.StandardTrainer):
                 self._means[name].update_state(values)
             status = f"loss {columns[TOTAL_LOSS].mean():.3f}  {status}"
         self.advance(last_step, status)
-        self._judge_input()
-
-    def _judge_input(self) -> None:
-        share = self._seconds_waited / self._seconds
-        is_settled = self._seconds >= _SECONDS_TO_JUDGE_INPUT and self._steps >= 10
-        if is_settled and share > _INPUT_BOUND_SHARE and not self._has_blamed_input:
-            self._has_blamed_input = True
-            self._say(
-                f"Input is the limit: {share:.0%} of the time is spent waiting for it. Use more "
-                "CPU cores, a local disk, or photos that are no larger than training needs."
-            )
+        self._input_watch.add(pace)
 
     def _count_shortfalls(self, step: int, report: StepReport) -> None:
         for name, count in zip(self._step.shortfalls, report.shortfalls, strict=True):

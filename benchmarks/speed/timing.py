@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-_MOST_REPEATS, _FEWEST_REPEATS, _SECONDS_OF_PATIENCE = 7, 3, 60
+_MOST_REPEATS, _FEWEST_REPEATS, _SECONDS_OF_PATIENCE = 7, 2, 60
 
 
 def measure(work: Callable[[], object], *, per: int = 1, warm_up: bool = True) -> list[float]:

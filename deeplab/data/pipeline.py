@@ -12,6 +12,7 @@ from deeplab.data.augment import Augmentation
 from deeplab.data.copy_paste import PADDING, CopyPaste
 from deeplab.datasets.source import Example, Source
 from deeplab.errors import DataError
+from deeplab.ops.quiet import start_xla
 from deeplab.ops.randomness import derive
 from deeplab.types import Batch, EvalBatch
 
@@ -36,6 +37,7 @@ def training_batches(
     """
     context = context or tf.distribute.InputContext()
     info = source.info
+    start_xla()  # Cropping is compiled.
 
     def crop_at(position: tf.Tensor) -> Batch:
         crop_seed = derive(tf.constant([seed, 0]), position)
