@@ -24,13 +24,25 @@ from jaxlib.mlir import ir
 REPEATS = 20
 
 
+def as_stablehlo(program: bytes) -> str:
+    with mlir.make_ir_context():
+        module = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(program))
+        text = module.operation.get_asm(enable_debug_info=True)
+    return text.replace("mhlo.copy", "stablehlo.convert")  # The GPU plug-in refuses the former.
+
+
+def gigabytes(compiled: Any) -> float:
+    """Of the weights, the optimizer's state, the batch and everything in between."""
+    memory = compiled.get_compiled_memory_stats()
+    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return (held + memory.temp_size_in_bytes) / 1e9
+
+
 class Step:
     def __init__(self, path: str) -> None:
         self.name, self._description = Path(path).stem, json.loads(Path(path).read_text())
         self._arrays = np.load(Path(path).with_suffix(".npz"))
-        with mlir.make_ir_context():
-            module = ir.Module.parse(_jax.mlir.hlo_to_stablehlo(self._arrays["program"].tobytes()))
-            text = module.operation.get_asm(enable_debug_info=True)
+        text = as_stablehlo(self._arrays["program"].tobytes())
         aliases = re.findall(
             r"parameter_number = (\d+) : i64}, output_index = array<i64: (\d+)", text
         )
@@ -54,16 +66,13 @@ class Step:
         return run
 
     def report(self, matrix_rate: float) -> dict[str, Any]:
-        run, memory = self.runner(), self.program.get_compiled_memory_stats()
+        run = self.runner()
         first_loss, times = run(), timed(run)
         seconds, cost = statistics.median(times), self.program.cost_analysis()
-        held = (
-            memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-        )
         return {
             "seconds": seconds,
             "spread": np.ptp(times) / seconds,
-            "gigabytes": (held + memory.temp_size_in_bytes) / 1e9,
+            "gigabytes": gigabytes(self.program),
             "teraflops": cost.get("flops", 0) / 1e12,
             "gigabytes_moved": cost.get("bytes accessed", 0) / 1e9,
             "share_of_matrix_rate": cost.get("flops", 0) / seconds / matrix_rate,

@@ -10,6 +10,7 @@ import tensorflow as tf
 from deeplab.layers.activations import Activation
 from deeplab.layers.base import Chain, Layer
 from deeplab.layers.norm import BatchNorm, Norm
+from deeplab.ops.resize import is_compiling
 
 
 class Conv(Layer):
@@ -54,7 +55,7 @@ class Conv(Layer):
             features, padding = tf.pad(features, [[0, 0], sides, sides, [0, 0]]), "VALID"
         strides = [1, self.stride, self.stride, 1]
         if self.channels:
-            native = rate == 1 or _can_train_dilated(features.dtype)
+            native = rate == 1 or is_compiling() or _can_train_dilated(features.dtype)
             convolve = tf.nn.conv2d if native else tf.nn.convolution  # That one rearranges pixels.
             return convolve(features, kernel, strides, padding, dilations=rate)
         return tf.nn.depthwise_conv2d(features, kernel, strides, padding, dilations=[rate, rate])

@@ -5,7 +5,7 @@ Here each pixel's logits exist only within the fused loops that XLA makes of the
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -36,13 +36,16 @@ def upsampled_cross_entropy(classes: tf.Tensor, logits: tf.Tensor, factor: int) 
         padded = tf.pad(logits, [[0, 0], [0, 1], [0, 1], [0, 0]])
         corners = [padded[:, y : y + height, x : x + width] for y, x in _CORNERS]
         weights, wanted = _corner_weights(factor), in_cells(classes)
-        fine = sum(
-            weight[:, None, :, None] * corner[:, :, None, :, None]
-            for weight, corner in zip(weights, corners, strict=True)
-        )
-        top = tf.reduce_max(fine, -1, keepdims=True)
-        log_sum = top + tf.math.log(tf.reduce_sum(tf.exp(fine - top), -1, keepdims=True))
-        own = tf.reduce_sum(tf.where(wanted == tf.range(count), fine, 0.0), -1, keepdims=True)
+
+        def blend(values: Iterable[tf.Tensor]) -> tf.Tensor:
+            return sum(w[:, None, :, None] * v for w, v in zip(weights, values, strict=True))
+
+        # For a GPU, XLA stores whatever two loops share, so each of these three blends anew.
+        spread = [corner[:, :, None, :, None] for corner in corners]
+        top = tf.reduce_max(blend(spread), -1, keepdims=True)
+        exponentials = tf.exp(blend(corner - top for corner in spread))
+        log_sum = top + tf.math.log(tf.reduce_sum(exponentials, -1, keepdims=True))
+        own = blend(_at_corners(padded, wanted))
         losses = tf.reshape(tf.maximum(log_sum - own, 0), [batch, height * factor, width * factor])
 
         def gradient(upstream: tf.Tensor) -> tf.Tensor:
@@ -62,6 +65,18 @@ def upsampled_cross_entropy(classes: tf.Tensor, logits: tf.Tensor, factor: int) 
         return losses[:, : classes.shape[1], : classes.shape[2]], gradient
 
     return loss(logits)
+
+
+def _at_corners(logits: tf.Tensor, wanted: tf.Tensor) -> list[tf.Tensor]:
+    """Of [B, h + 1, w + 1, C], the logit of each pixel's class at the four corners of its cell."""
+    batch, rows, columns, count = logits.shape
+    cells = tf.range(rows - 1)[:, None, None, None, None] * columns
+    cells += tf.range(columns - 1)[:, None, None]
+    flat = tf.reshape(logits, [batch, -1])
+    return [
+        tf.gather(flat, (cells + y * columns + x) * count + wanted, batch_dims=1)
+        for y, x in _CORNERS
+    ]
 
 
 def _corner_weights(factor: int) -> np.ndarray:

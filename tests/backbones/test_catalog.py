@@ -45,7 +45,8 @@ def test_any_backbone_serves_either_head(name, method):
         f"model_options.backbone={{name: '{name}' {options}}}", method=method
     )
     images = tf.random.stateless_uniform([1, 40, 50, 3], [0, 0], maxval=255)
-    outputs = tf.nest.flatten(architecture.forward(images))
+    outputs = [o for o in tf.nest.flatten(architecture.forward(images)) if o is not None]
+    assert len(outputs) >= 3
     assert all(np.isfinite(values).all() and np.ptp(values) > 0 for values in outputs)
 
 

@@ -62,6 +62,8 @@ def lively_predictor(*overrides, method="panoptic_deeplab"):
     for key, variable in architecture.network.variables_by_key().items():
         if variable.name == "gamma":
             variable.assign(rng.uniform(0.5, 1, variable.shape))
+        elif variable.name == "memory_feature":  # So that slots differ more than images do.
+            variable.assign(rng.normal(0, 30, variable.shape))
         elif key.endswith("kernel") and ("last_layer" in key or "transformer_class" in key):
             variable.assign(rng.normal(size=variable.shape))
     images = np.stack([photo((65, 81), seed) for seed in range(4)]).astype("f4")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from deeplab.weights.checkpoint import CLASSES
 from tests.support.cli import journal, snapshot, tensors, tiny_flags
 from tests.support.processes import TWO_CPUS, cluster, train
 
@@ -24,6 +25,7 @@ FIVE_STEPS = (
 
 def assert_same_weights(folder, expected_folder, step):
     weights, expected = (tensors(f"{f}/tiny/ckpt-{step}") for f in (folder, expected_folder))
+    assert weights.pop(CLASSES) == expected.pop(CLASSES)
     for key in (key for key in expected if "optimizer" not in key and "conventions" not in key):
         np.testing.assert_allclose(weights[key], expected[key], rtol=0, atol=1e-4, err_msg=key)
 
