@@ -62,6 +62,19 @@ def _task(row: str, work: Workloads, ours: Side) -> tuple[object, ...]:
     return row, work.config(row, "cityscapes", "facades"), scene
 
 
+def lower(work: Workloads, sides: Mapping[str, Side], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for model, batch_size in GPU_BATCH_SIZES.items():
+        overrides = sized(641, batch_size)
+        config = work.config(model, model, "coco", *overrides)
+        for name, side in sides.items():
+            side.run("lower", config, folder / f"{model}.{name}")
+        if model == "max_deeplab_s":  # DeepLab2 always recomputes its attention blocks.
+            overrides.append("trainer_options.recompute_gradients=true")
+            config = work.config(model, model, "coco", *overrides)
+            sides["ours"].run("lower", config, folder / f"{model}.recomputing")
+
+
 def summarize(samples: Samples) -> dict[str, float | None]:
     """Medians. A spread is the range of the repeats, as a share of their median."""
     medians = {name: statistics.median(values) for name, values in samples.items()}
@@ -87,12 +100,7 @@ def main() -> None:
         folder = flags.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         work, results = Workloads(flags.data.resolve(), folder.resolve()), {}
         if flags.lower:
-            flags.lower.mkdir(parents=True, exist_ok=True)
-            for model, batch_size in GPU_BATCH_SIZES.items():
-                config = work.config(model, model, "coco", *sized(641, batch_size))
-                for name, side in sides.items():
-                    side.run("lower", config, flags.lower.resolve() / f"{model}.{name}")
-            return
+            return lower(work, sides, flags.lower.resolve())
         for row in flags.rows:
             for name, samples in sample(row, work, sides):
                 results[name] = summarize(samples)
