@@ -37,7 +37,9 @@ def solarize(image: tf.Tensor, magnitude: float) -> tf.Tensor:
 def equalize(image: tf.Tensor, magnitude: float) -> tf.Tensor:
     """Flattens each channel's histogram. It has no strength to set."""
     del magnitude
-    entries = tf.cast(image, tf.int32) + 256 * tf.range(3)  # One table serves all three channels.
+    shape = tf.shape(image)
+    starts = tf.tile(256 * tf.range(3), shape[1:2])  # One table serves all three channels.
+    entries = tf.cast(tf.reshape(image, [shape[0], -1]), tf.int32) + starts
     counts = tf.raw_ops.Bincount(
         arr=tf.reshape(entries, [-1]), size=768, weights=tf.zeros([0], tf.int32)
     )
@@ -46,7 +48,8 @@ def equalize(image: tf.Tensor, magnitude: float) -> tf.Tensor:
     step = tf.reduce_max(tf.where(counts > 0, below, 0), axis=1, keepdims=True) // 255
     table = tf.minimum((below + step // 2) // tf.maximum(step, 1), 255)
     table = tf.where(step > 0, table, tf.range(256))
-    return tf.gather(tf.cast(tf.reshape(table, [-1]), tf.uint8), entries)
+    pixels = tf.gather(tf.cast(tf.reshape(table, [-1]), tf.uint8), entries)
+    return tf.reshape(pixels, [shape[0], shape[1], 3])
 
 
 def _grey(image: tf.Tensor) -> tf.Tensor:

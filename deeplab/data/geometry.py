@@ -107,7 +107,13 @@ def cut(image: tf.Tensor, label: tf.Tensor, window: Window, crop: Size) -> tuple
         row = tf.reshape(values, [-1, values.shape[2:].num_elements()])
         return tf.concat([row, tf.zeros([length - pixels, row.shape[1]], row.dtype)], axis=0)
 
-    parts = _resample(in_a_row(image), in_a_row(label), size, window, crop)
+    rows, columns = (tf.minimum(tf.range(crop[i]), window.kept[i] - 1) for i in (0, 1))
+    columns = tf.where(window.flip, window.kept[1] - 1 - columns, columns)
+    y, x = (  # Outside the compiled pass, which would work them out again for every pixel.
+        _Samples.at(window.start[i] + positions, size[i], window.scaled[i], stride)
+        for i, (positions, stride) in enumerate([(rows[:, None], size[1]), (columns, 1)])
+    )
+    parts = _resample(in_a_row(image), in_a_row(label), y, x)
     height, width = window.kept[0], window.kept[1]
     return tuple(
         tf.reshape(part, [*crop, *whole.shape[2:]])[:height, :width]
@@ -115,52 +121,41 @@ def cut(image: tf.Tensor, label: tf.Tensor, window: Window, crop: Size) -> tuple
     )
 
 
-@tf.function(jit_compile=True, autograph=False, reduce_retracing=True)
+class _Samples(NamedTuple):
+    """Where positions on a scaled axis fall in the row of the original's pixels."""
+
+    before: tf.Tensor
+    after: tf.Tensor
+    nearest: tf.Tensor
+    share: tf.Tensor  # Of the way from `before` to `after`.
+
+    @classmethod
+    def at(cls, positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor, stride: tf.Tensor) -> Self:
+        step = tf.cast(old - 1, tf.float32) / tf.cast(tf.maximum(new - 1, 1), tf.float32)
+        exact = tf.cast(positions, tf.float32) * step
+        before = tf.minimum(tf.cast(exact, tf.int32), old - 1)
+        after, nearest = tf.minimum(before + 1, old - 1), nearest_indices(positions, old, new)
+        share = exact - tf.cast(before, tf.float32)
+        return cls(before * stride, after * stride, nearest * stride, share)
+
+
+@tf.function(jit_compile=True, autograph=False)
 def _resample(
-    image: tf.Tensor, label: tf.Tensor, size: tf.Tensor, window: Window, crop: Size
+    image: tf.Tensor, label: tf.Tensor, y: _Samples, x: _Samples
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    rows, columns = (tf.minimum(tf.range(crop[i]), window.kept[i] - 1) for i in (0, 1))
-    columns = tf.where(window.flip, window.kept[1] - 1 - columns, columns)
-    y, x = (
-        _Samples.at(window.start[i] + positions, size[i], window.scaled[i])
-        for i, positions in enumerate((rows[:, None], columns))
-    )
-
-    def pick(values: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-        return tf.gather(values, rows * size[1] + columns)
-
     def along_row(rows: tf.Tensor) -> tf.Tensor:
-        left, right = (tf.cast(pick(image, rows, n), tf.float32) for n in (x.before, x.after))
+        left, right = (tf.cast(tf.gather(image, rows + n), tf.float32) for n in (x.before, x.after))
         return left + (right - left) * x.share[..., None]
 
     top, bottom = along_row(y.before), along_row(y.after)
     pixels = tf.cast(top + (bottom - top) * y.share[..., None] + 0.5, tf.uint8)
-    return pixels, pick(label, y.nearest, x.nearest)
-
-
-class _Samples(NamedTuple):
-    """Where positions on a scaled axis fall among the original's pixels."""
-
-    before: tf.Tensor
-    after: tf.Tensor
-    share: tf.Tensor  # Of the way from one to the other.
-    nearest: tf.Tensor
-
-    @classmethod
-    def at(cls, positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> Self:
-        step = tf.cast(old - 1, tf.float32) / tf.cast(tf.maximum(new - 1, 1), tf.float32)
-        exact = tf.cast(positions, tf.float32) * step
-        before = tf.minimum(tf.cast(exact, tf.int32), old - 1)
-        share = exact - tf.cast(before, tf.float32)
-        return cls(
-            before, tf.minimum(before + 1, old - 1), share, nearest_indices(positions, old, new)
-        )
+    return pixels, tf.gather(label, y.nearest + x.nearest)
 
 
 def pad_to(values: tf.Tensor, size: Size, fill: float, margin: tf.Tensor = (0, 0)) -> tf.Tensor:
     """Places [H, W, ...] on a canvas of `size`, `margin` from its top left corner."""
-    before = tf.convert_to_tensor(margin)
-    widths = tf.stack([before, size - tf.shape(values)[:2] - before], axis=1)
-    widths = tf.pad(widths, [[0, values.shape.rank - 2], [0, 0]])
-    padded = tf.pad(values, widths, constant_values=fill)
-    return tf.ensure_shape(padded, [*size, *values.shape[2:]])
+    before, own = tf.convert_to_tensor(margin), tf.shape(values)[:2]
+    depth = values.shape[2:].num_elements()  # Padding is faster with the channels in the rows.
+    widths = tf.stack([before, size - own - before], axis=1) * [[1], [depth]]
+    padded = tf.pad(tf.reshape(values, [own[0], -1]), widths, constant_values=fill)
+    return tf.reshape(padded, [*size, *values.shape[2:]])

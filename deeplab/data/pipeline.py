@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from deeplab.data.augment import Augmentation
 from deeplab.data.copy_paste import PADDING, CopyPaste
+from deeplab.data.exit_gate import exit_gate
 from deeplab.datasets.source import Example, Source
 from deeplab.errors import DataError
 from deeplab.ops.quiet import start_xla
@@ -109,10 +110,12 @@ def _read(
     read: Callable[[int], Example], index: tf.Tensor, frames: int = 1, label_layers: int = 1
 ) -> tuple[tf.Tensor, ...]:
     """The example as tensors. Decoders release the GIL, so calls run in parallel."""
+    gate = exit_gate()
 
     def arrays(index: np.ndarray) -> tuple[object, ...]:
         try:
-            return "", *read(int(index))
+            with gate.reading():
+                return "", *read(int(index))
         except DataError as error:
             # In hexadecimal, because the assertion would escape quotes and accents.
             fault = f"<data fault {str(error).encode(errors='replace').hex()}>"

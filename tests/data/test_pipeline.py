@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -64,3 +67,20 @@ def test_a_fault_in_a_source_arrives_word_for_word():
     with pytest.raises(DataError) as caught, data_errors():
         take(2, Numbered(broken=3))
     assert str(caught.value) == '"façade" 3.png is\nbroken.'
+
+
+def test_a_program_ends_while_its_pipeline_is_still_reading():
+    script = """import time
+from deeplab.data.augment import Augmentation
+from deeplab.data.pipeline import training_batches
+from deeplab.datasets.scenes import SceneSource
+
+class Slow(SceneSource):
+    def clip(self, index):
+        time.sleep(0.5)
+        return self[index]
+
+source = Slow(count=4, size=40, seed=0)
+batches = iter(training_batches(source, Augmentation((33, 33)), batch_size=2))
+next(batches)"""
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, timeout=300)
