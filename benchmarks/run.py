@@ -100,7 +100,8 @@ def main() -> None:
         folder = flags.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         work, results = Workloads(flags.data.resolve(), folder.resolve()), {}
         if flags.lower:
-            return lower(work, sides, flags.lower.resolve())
+            lower(work, sides, flags.lower.resolve())
+            return
         for row in flags.rows:
             for name, samples in sample(row, work, sides):
                 results[name] = summarize(samples)

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pycocotools import mask as rle
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.inference.prediction import Prediction
@@ -100,6 +103,48 @@ def test_pq_matches_a_plain_implementation(seed):
         images.append((*as_rows(pair[0]), *as_rows(pair[1])))
     for key, expected in plain_pq(images, {0, 2}).items():
         assert metric.result()[key] == pytest.approx(expected, abs=1e-9)
+
+
+def as_coco(segmentations, scores):
+    rows = []
+    for image, (one, confidence) in enumerate(zip(segmentations, scores, strict=True)):
+        for n, number, crowd in zip(one.ids, one.classes, one.crowd, strict=True):
+            mask = rle.encode(np.asfortranarray(one.pixels == n, np.uint8))
+            row = {"segmentation": mask, "area": rle.area(mask), "score": confidence[n]}
+            key = {"id": len(rows) + 1, "image_id": image, "category_id": number}
+            rows.append({**row, **key, "iscrowd": int(crowd)})
+    coco = COCO()
+    images = [{"id": n, "height": 0, "width": 0} for n in range(len(scores))]
+    coco.dataset = {"annotations": rows, "images": images, "categories": [{"id": 0}, {"id": 2}]}
+    coco.createIndex()
+    return coco
+
+
+@given(st.integers(0, 10**6), st.sampled_from([(3, 9, 48), (4, 12, 16), (24, 400, 4)]))
+def test_ap_equals_pycocotools(seed, layout):
+    """Coarse cells make for ties: in score, at an IoU of a half, and at the limits of size."""
+    rng, (side, count, cell) = np.random.default_rng(seed), layout
+    classes, scores = rng.choice(3, count, p=[0.6, 0.1, 0.3]), rng.integers(0, 4, (3, count)) / 4
+    truths, guesses = [], []
+    for _ in scores:
+        true = rng.integers(0, count, (side, side))
+        guess = np.where(rng.random(true.shape) < 0.3, rng.integers(0, count, true.shape), true)
+        for cells, crowd_share, kept in ((true, 0.2, truths), (guess, 0, guesses)):
+            ids, pixels = (
+                rng.permutation(np.unique(cells)),
+                np.kron(cells, np.ones((cell, cell), int)),
+            )
+            kept.append(Segmentation(pixels, ids, classes[ids], rng.random(len(ids)) < crowd_share))
+    metric = AveragePrecision(make_info(3, things=[0, 2]))
+    for n in (2, 0, 1):
+        metric.update(Overlap.between(truths[n], guesses[n]), scores[n][guesses[n].ids], n)
+
+    peer = COCOeval(as_coco(truths, scores), as_coco(guesses, scores), "segm")
+    peer.evaluate()
+    peer.accumulate()
+    peer.summarize()
+    figures = [-1 if value is None else value for value in metric.result().values()]
+    assert figures == pytest.approx(peer.stats, abs=1e-9)
 
 
 def test_figures_without_any_class_to_score_are_undefined():
