@@ -101,11 +101,11 @@ def _figures(found: _Detections, truths: np.ndarray) -> dict[str, float]:
     for size in np.flatnonzero(truths):
         hit, miss = (verdicts[order, size].T for verdicts in (found.hit, found.miss))
         areas = [_area_under_curve(*pair, truths[size]) for pair in zip(hit, miss, strict=True)]
-        recalled = hit.mean(axis=0) / truths[size]
+        ap, recalled = float(np.mean(areas)), hit.mean(axis=0) / truths[size]
         if name := ("", "small", "medium", "large")[size]:
-            figures |= {f"ap_{name}": np.mean(areas), f"ar_{name}": recalled.sum()}
+            figures |= {f"ap_{name}": ap, f"ar_{name}": recalled.sum()}
         else:
-            figures |= {"ap": np.mean(areas), "ap50": areas[0], "ap75": areas[5]}
+            figures |= {"ap": ap, "ap50": areas[0], "ap75": areas[5]}
             figures |= {f"ar{n}": recalled[found.rank[order] < n].sum() for n in (1, 10, 100)}
     return figures
 
