@@ -4,6 +4,7 @@ prediction = deeplab.Predictor.from_run("runs/mine")("photo.jpg")
 """
 
 import os
+import platform
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
 __all__ = ["Predictor"]
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+if platform.machine() == "x86_64":
+    # TensorFlow turns oneDNN on only for the newest processors. Older ones gain several times.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,11 @@
+import importlib
 import os
 import threading
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-
 import hypothesis
 import pytest
+
+importlib.import_module("deeplab")  # It sets TensorFlow's environment, so it has to come first.
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("quick")
