@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 __all__ = ["Predictor"]
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# On gs://, TensorFlow would otherwise fetch 64 MiB for each read, however small.
+os.environ.setdefault("GCS_READ_CACHE_BLOCK_SIZE_MB", "0")
 if platform.machine() == "x86_64":
     # TensorFlow turns oneDNN on only for the newest processors. Older ones gain several times.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

@@ -2,11 +2,31 @@
 
 import contextlib
 import difflib
+import re
 from collections.abc import Collection, Iterable, Iterator
+
+_LOGIN = re.compile(r"(?<=://)[^/\s?#]+(?=@)")
+_QUERY = re.compile(r"""(https?://[^\s"?]*\?)([^\s"#]*[^\s"#:.,')])""", re.IGNORECASE)
+_QUERY_VALUE = re.compile(r"([^&=]*=)?([^&]*)")
+
+
+def redact(text: str) -> str:
+    """Takes the login and the query's values out of every address: they may be credentials."""
+
+    def hidden(value: str) -> str:
+        return value if re.fullmatch(r"(\$\{\w+\}:?)*", value) else "${SECRET}"
+
+    def query(match: re.Match[str]) -> str:
+        return match[1] + _QUERY_VALUE.sub(lambda m: (m[1] or "") + hidden(m[2]), match[2])
+
+    return _QUERY.sub(query, _LOGIN.sub(lambda match: hidden(match[0]), text))
 
 
 class UserError(ValueError):
-    """Its message names the file or field, the value and the fix."""
+    """Its message names the file or field, the value and the fix, and holds no credential."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
 
 
 class ConfigError(UserError):
@@ -15,6 +35,10 @@ class ConfigError(UserError):
 
 class DataError(UserError):
     """A photo, label or record that cannot be used."""
+
+
+class StorageError(UserError):
+    """A disk or bucket that did not do as asked. That says nothing about what it holds."""
 
 
 class WeightsError(UserError):

@@ -11,10 +11,10 @@ from tests.support.reference import ROOT
 
 LEVELS = [
     ["types", "errors", "protos"],
-    ["ops", "datasets", "config"],
+    ["io", "ops", "datasets", "config"],
     ["layers", "data", "losses", "postprocess", "metrics", "visualize", "weights"],
     ["backbones", "decoders"],
-    ["architectures"],
+    ["runs", "architectures"],
     ["inference"],
     ["export"],
 ]
@@ -41,7 +41,13 @@ def test_a_package_imports_nothing_from_a_later_level(package):
             assert top not in ("orbit", "trainer", "tf_keras", "official"), path
             if top == "deeplab":
                 assert LEVEL[rest[0]] <= LEVEL[package], path
-                assert rest[0] != "protos" or package in ("protos", "config", "architectures"), path
+                assert rest[0] != "protos" or package in (
+                    "protos",
+                    "datasets",
+                    "config",
+                    "runs",
+                    "architectures",
+                ), path
 
 
 def test_every_package_has_a_level():

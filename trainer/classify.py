@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from deeplab.datasets.files import gfile
-from deeplab.datasets.images import PHOTO_SUFFIXES, read_photo
 from deeplab.datasets.layout import list_folder
 from deeplab.errors import DataError
 from deeplab.inference.classifier import Classifier
 from deeplab.inference.imagenet import class_names, class_of_folder
+from deeplab.io.files import is_folder
+from deeplab.io.images import PHOTO_SUFFIXES, read_photo
 from trainer.tables import percent
 from trainer.terminal import Terminal
 
@@ -21,7 +21,7 @@ def classify(weights: str, inputs: Sequence[str]) -> None:
     terminal.say(f"Backbone: {classifier.backbone.variant}\n{classifier.report}")
     names = class_names(classifier.card, classifier.num_classes)
     for path in inputs:
-        if path.startswith(("http://", "https://")) or not gfile.isdir(path):
+        if path.startswith(("http://", "https://")) or not is_folder(path):
             _show_top_five(classifier, path, names, terminal)
         elif photos := _photos_in(path):
             for photo in photos:

@@ -9,6 +9,7 @@ from absl import flags
 
 from deeplab.errors import UserError, suggest
 from trainer.stopping import Stopped
+from trainer.streams import forgiving_streams
 
 # Each is a module in trainer/commands/ with `define(flags)` and `run(flags, *operands)`.
 COMMANDS = {
@@ -27,6 +28,7 @@ COMMANDS = {
 _HELP = ("-h", "-help", "--help", "--helpfull")
 
 
+@forgiving_streams()
 def main(argv: Sequence[str] | None = None) -> int:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     name, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
@@ -58,6 +60,8 @@ def _run(name: str, arguments: Sequence[str]) -> None:
         print(f"Usage: deeplab {name} [FLAGS] {operands}\n\n{COMMANDS[name]}\n")
         print("\n".join(f"  --{flag}\n      {values[flag].help}" for flag in values))
         return
+    for flag in values:
+        _refuse_repeats(values[flag])
     try:
         _, *rest = values([name, *arguments])
     except flags.Error as error:
@@ -67,6 +71,20 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     if rest and not operands:
         raise UserError(f"{rest[0]!r} follows no flag. Quote values that hold spaces or globs.")
     command.run(values, *rest)
+
+
+def _refuse_repeats(flag: flags.Flag) -> None:
+    """absl would keep the last value, and drop the others without a word."""
+    parse = flag.parse
+
+    def parse_once(argument: str) -> None:
+        before, is_repeat = flag.value, flag.present
+        parse(argument)
+        if is_repeat and flag.value != before:
+            raise UserError(f"--{flag.name} is given twice, but takes one value. Remove one.")
+
+    if not isinstance(flag, flags.MultiFlag):
+        flag.parse = parse_once
 
 
 def _overview() -> str:

@@ -10,11 +10,10 @@ from deeplab.architectures.validate import check_config, match_class_count
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
 from deeplab.config.splits import open_source
 from deeplab.datasets.audit import Audit
-from deeplab.datasets.images import write_png
 from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import DataError, UserError, some_of
 from deeplab.protos.config_pb2 import ExperimentOptions
-from trainer.sample_sheet import draw_sample_sheet
+from trainer.sample_sheet import write_sample_sheet
 from trainer.tables import percent, plain_table
 from trainer.terminal import Terminal
 
@@ -40,7 +39,9 @@ def check_data(config: ExperimentOptions, sheet: str) -> None:
         _describe(split, audit, terminal)
 
     if len(audits) == 2:
-        problems += _between_splits(*audits.values())
+        problems += _between_splits(
+            *audits.values(), divided=config.train_dataset_options.HasField("holdout")
+        )
     if train := audits.get(TRAIN_SPLIT):
         notes += _notes_on_training(train)
         try:
@@ -48,7 +49,7 @@ def check_data(config: ExperimentOptions, sheet: str) -> None:
         except UserError as error:
             problems.append(str(error))
         if train.sound:
-            write_png(sheet, draw_sample_sheet(config, train.source, train.sound))
+            write_sample_sheet(sheet, config, train.source, train.sound)
             terminal.say(f"Augmented samples, with their targets: {sheet}")
     for note in dict.fromkeys(notes):
         terminal.say(f"Note: {note}")
@@ -58,15 +59,16 @@ def check_data(config: ExperimentOptions, sheet: str) -> None:
     terminal.say("No problems found.")
 
 
-def _between_splits(train: Audit, evaluation: Audit) -> Iterator[str]:
+def _between_splits(train: Audit, evaluation: Audit, *, divided: bool) -> Iterator[str]:
     if differences := train.source.info.differences(evaluation.source.info):
         yield (
             f"{EVAL_SPLIT}: its classes are not those of {TRAIN_SPLIT} ({some_of(differences)}). "
             "Leave them out to use the same."
         )
-    for first, second in train.shared_with(evaluation):
+    is_on_purpose = set(evaluation.source.origins) <= set(train.source.origins) and not divided
+    for first, second in [] if is_on_purpose else train.shared_with(evaluation):
         which = first if first == second else f"{first}, which is the same photo as {second},"
-        yield f"{which} is in both splits. Remove it from one, or the scores will flatter."
+        yield f"{which} is in both splits. Remove it from one."
 
 
 def _notes_on_training(audit: Audit) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """From the dataset flags of `init` and `convert` to `DatasetOptions`."""
 
+import csv
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -30,23 +31,23 @@ class DatasetFlags:
             raise ConfigError(f"--classes: {values.classes!r} is not a built-in table. {hint}")
         if values.classes and values.stuff:
             raise ConfigError("--stuff has no effect with --classes. Remove one.")
-        stuff = list(filter(None, values.stuff))
+        stuff = [name.strip() for row in csv.reader(values.stuff) for name in row if name.strip()]
         return cls(stuff, values.images, values.masks or "", values.classes)
 
-    def options(self, path: str, split: str) -> DatasetOptions:
+    def options(self, paths: Sequence[str], split: str) -> DatasetOptions:
         """Its paths are absolute, so that a config works from any folder."""
         return DatasetOptions(
             dataset=self.classes or None,
-            file_pattern=[find_annotations(_anchored(path), split)],
-            image_dir=_anchored(self.images) if self.images else None,
+            file_pattern=dict.fromkeys(find_annotations(anchored(p), split) for p in paths),
+            image_dir=anchored(self.images) if self.images else None,
             mask_kind=self.masks or None,
         )
 
-    def open(self, options: DatasetOptions, known: DatasetInfo | None = None) -> Source:
-        source = open_files(options, "train", known=known, stuff=self.stuff)
+    def open(self, options: DatasetOptions, split: str, known: DatasetInfo | None = None) -> Source:
+        source = open_files(options, split, known=known, stuff=self.stuff)
         source.require_no_known_fault()
         return source
 
 
-def _anchored(path: str) -> str:
+def anchored(path: str) -> str:
     return path if "://" in path else os.path.abspath(os.path.expanduser(path))

@@ -4,8 +4,8 @@ import posixpath
 import shlex
 from pathlib import Path
 
-from deeplab.errors import DataError, blaming, suggest
-from deeplab.weights import archives, cache
+from deeplab.errors import ConfigError, DataError, blaming, suggest
+from deeplab.io import archives, cache
 from deeplab.weights.sources import open_weights, published_names
 
 # The bucket behind images.cocodataset.org, whose own name has no valid certificate.
@@ -37,6 +37,8 @@ _BEHIND_A_LOGIN = {
 
 def download(name: str, mirror: str | None) -> None:
     dataset = name.lower().removesuffix("_panoptic")
+    if mirror and dataset != "coco":
+        raise ConfigError(f"--mirror has no effect on {name}. Remove it.")
     if name in published_names():
         print(f"{name} is at {open_weights(name).path}")
     elif dataset == "coco":

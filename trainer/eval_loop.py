@@ -7,15 +7,16 @@ from typing import Any
 
 import orbit
 
-from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.source import Example, Source, sequences_of
 from deeplab.inference.predictor import Predictor
+from deeplab.io.parallel import map_in_order
 from trainer.pictures import save_pictures
 from trainer.raw_predictions import RawWriter
 from trainer.report.gallery import Gallery
 from trainer.scoring import Examiner, Finding, Tally
 from trainer.stopping import Stopped, StopRequest
 from trainer.terminal import Advance
+from trainer.validation_digest import ValidationDigest, example_digest
 from trainer.workers import Workers
 
 Round = list[tuple[int, Example]]
@@ -54,7 +55,8 @@ class Evaluator(orbit.StandardEvaluator):
         self,
         predictor: Predictor,
         source: Source,
-        save_dir: str,
+        pictures_folder: str,
+        raw_folder: str,
         workers: Workers,
         stop: StopRequest,
     ) -> None:
@@ -66,8 +68,8 @@ class Evaluator(orbit.StandardEvaluator):
             stop,
         )
         self._options, self._examine = config.evaluator_options, Examiner(predictor, source)
-        self._save_dir = self._options.override_save_dir or save_dir
-        self._raw_writer = RawWriter(self._save_dir)
+        self._pictures_folder, self._raw_writer = pictures_folder, RawWriter(raw_folder)
+        self._config, self.saves_files = config, True
         limit = self._options.eval_steps * config.eval_dataset_options.batch_size
         self.total_images = min(limit, len(source)) if limit > 0 else len(source)
         self._source, self._tracks = source, source.is_video and predictor.architecture.is_panoptic
@@ -84,6 +86,13 @@ class Evaluator(orbit.StandardEvaluator):
     def rehearse(self) -> None:
         """Takes the first round through everything but the files, so that faults show early."""
         self._workers.on_each(lambda: len(list(self._launch(next(iter(self.eval_dataset))))))
+
+    def read_validation_digest(self) -> str:
+        """What an evaluation would give, without running the model."""
+        examples = (example for batch in self.eval_dataset for _, example in batch)
+        digest = ValidationDigest(self._config)
+        digest.add(sum(self._workers.on_each(lambda: sum(map(example_digest, examples)))))
+        return digest.hexdigest()
 
     def eval_begin(self) -> Tally:
         self._start()
@@ -104,7 +113,7 @@ class Evaluator(orbit.StandardEvaluator):
         return {}
 
     def _start(self) -> None:
-        self.tally = Tally(self._info)  # Filled on the chief.
+        self.tally = Tally(self._info, ValidationDigest(self._config))  # Filled on the chief.
         self._pending: Iterator[Finding] = iter([])
         self._own_gallery = Gallery()
         self._states: dict[str, Any] = {}  # Of the sequences that are under way.
@@ -143,6 +152,7 @@ class Evaluator(orbit.StandardEvaluator):
     def _keep(self, findings: list[Finding]) -> None:
         for finding in findings:
             self.tally.add(finding)
+        for finding in findings if self.saves_files else []:
             self._raw_writer.write(finding.index, finding.name, finding.sequence, finding.files)
             if self._options.save_predictions:
-                save_pictures(self._save_dir, finding.index, finding.pictures)
+                save_pictures(self._pictures_folder, finding.index, finding.pictures)

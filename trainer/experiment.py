@@ -1,21 +1,27 @@
 """Everything that can be checked before a model is built: the config, the data, the run."""
 
 import copy
-import dataclasses
+import hashlib
+import posixpath
 from collections.abc import Mapping, Sequence
-from typing import Self
 
-from deeplab.architectures.trained import require_known_format
 from deeplab.architectures.validate import check_config, match_class_count
 from deeplab.config import fields
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
-from deeplab.config.splits import open_source, record_classes, stated_classes
+from deeplab.config.splits import stated_classes
+from deeplab.datasets.holdout import marks_of
 from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.source import Source, sequences_of
+from deeplab.datasets.panoptic_writer import safe_name
+from deeplab.datasets.source import sequences_of
 from deeplab.datasets.video import find_gaps
-from deeplab.errors import ConfigError, blaming, some_of
+from deeplab.errors import ConfigError, some_of
+from deeplab.io.index import FileIndex, read_entries
+from deeplab.io.placeholders import PLACEHOLDER
 from deeplab.protos.config_pb2 import ExperimentOptions
-from trainer.run_folder import RunFolder
+from deeplab.protos.dataset_pb2 import DatasetOptions
+from deeplab.runs.examples import read_photos
+from deeplab.runs.folder import RunFolder
+from trainer.splits import SplitChooser, place_of
 
 SPLITS_OF_MODE = {
     "train": (TRAIN_SPLIT,),
@@ -36,41 +42,62 @@ _FREE_FIELDS = (
 _PLACES = ("file_pattern", "image_dir", "label_dir", "initial_checkpoint", "pretrained_weights")
 
 
-@dataclasses.dataclass(frozen=True)
 class Experiment:
-    config: ExperimentOptions  # Resolved: it has the class table and the class count.
-    info: DatasetInfo
-    sources: dict[str, Source]  # By the name of the split's options.
-    folder: RunFolder
-    notes: list[str]
+    """Reads and checks; writes nothing."""
 
-    @classmethod
-    def prepare(cls, config: ExperimentOptions, mode: str, model_dir: str) -> Self:
-        """Reads and checks; writes nothing."""
-        config = copy.deepcopy(config)
-        notes = check_config(config, SPLITS_OF_MODE[mode])
-        folder = RunFolder(model_dir, config.experiment_name)
-        require_known_format(folder.path)
-        earlier = folder.read_config() if folder.latest_checkpoint() else None
+    def __init__(
+        self, config: ExperimentOptions, mode: str, model_dir: str, index: FileIndex | None = None
+    ) -> None:
+        self.config = config = copy.deepcopy(config)  # It gets the class table and class count.
+        self._mode, self._config_notes = mode, check_config(config, SPLITS_OF_MODE[mode])
+        self.folder = folder = RunFolder(posixpath.join(model_dir, config.experiment_name))
+        folder.require_writable()
+        self.index = index or FileIndex(read_entries(folder.index_path))
+        has_weights = folder.latest_checkpoint() or folder.best_checkpoint()
+        earlier = folder.read_config() if has_weights else None
 
         known = stated_classes(config.train_dataset_options)
         if not known and earlier and "train" not in mode:
             known = stated_classes(earlier.train_dataset_options)
-        sources: dict[str, Source] = {}
-        for split in SPLITS_OF_MODE[mode]:
-            sources[split] = _open_split(config, split, known)
-            known = sources[split].info
-        info, *others = (source.info for source in sources.values())
+        self._chooser = SplitChooser(config, SPLITS_OF_MODE[mode], known, self.index)
+        self.info, *others = self._chooser.tables
         for other in others:
-            _require_same_table(info, other)
-        notes += dict.fromkeys(note for source in sources.values() for note in source.notes)
-        notes += _overlap_notes(sources)
-        if (evaluation := sources.get(EVAL_SPLIT)) and evaluation.is_video:
-            notes += list(find_gaps(evaluation, sequences_of(evaluation)).values())[:2]
-        match_class_count(config, info)
+            _require_same_table(self.info, other)
+        match_class_count(config, self.info)
         if earlier:
-            _require_same_model(config, info, earlier, folder)
-        return cls(config, info, sources, folder, notes)
+            _require_same_model(config, self.info, earlier, folder)
+        self.choose_examples()
+
+    def choose_examples(self) -> None:
+        """By the run's record as it is now."""
+        self.splits = self._chooser.choose(self.folder)
+        self.sources = {name: photos.source for name, photos in self.splits.chosen.items()}
+        self.scores_path = self.folder.path
+        if "train" not in self._mode and not self._scores_own_validation():
+            photos = self.splits.chosen[EVAL_SPLIT]
+            digest = hashlib.sha256(repr(photos.origins).encode(errors="replace")).hexdigest()[:6]
+            name = safe_name("_".join(photos.origins[0].split("/")[-2:]))
+            self.scores_path += f"/other_data/{name}-{digest}"
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [*self._config_notes, *(n for s in self.sources.values() for n in s.notes)]
+        if (evaluation := self.sources.get(EVAL_SPLIT)) and evaluation.is_video:
+            notes += list(find_gaps(evaluation, sequences_of(evaluation)).values())[:2]
+        return list(dict.fromkeys([*notes, *self.splits.notes]))
+
+    def _scores_own_validation(self) -> bool:
+        """Whether it is where the run's config says, or has the photos that were scored last."""
+        stored, own = self.folder.read_config(), self.config.eval_dataset_options
+        split = stored.eval_dataset_options if stored else DatasetOptions()
+        if (place_of(split), split.holdout) == (place_of(own), own.holdout):
+            return True
+        if scored := read_photos(self.folder.validation_record_path):
+            return marks_of(scored) == marks_of(self.splits.chosen[EVAL_SPLIT].ids)
+        # An evaluator beside the trainer may have the same files mounted elsewhere.
+        names_data = split.HasField("generated_scenes") or split.file_pattern
+        is_unfilled = PLACEHOLDER.search(" ".join(split.file_pattern))
+        return self._mode == "continuous_eval" or not names_data or bool(is_unfilled)
 
     def fingerprint(self) -> dict[str, str]:
         """What the workers of one job must agree on. Each may mount the files elsewhere."""
@@ -92,29 +119,12 @@ def require_same_job(fingerprints: Sequence[Mapping[str, str]]) -> None:
             )
 
 
-def _open_split(config: ExperimentOptions, split: str, known: DatasetInfo | None) -> Source:
-    options = getattr(config, split)
-    with blaming(split):
-        source = open_source(options, training=split == TRAIN_SPLIT, known=known)
-        for index in {0, len(source) // 2, len(source) - 1}:  # A wrong encoding shows at once.
-            source.clip(index)
-    record_classes(options, source.info)
-    return source
-
-
 def _require_same_table(train: DatasetInfo, evaluation: DatasetInfo) -> None:
     if differences := train.differences(evaluation):
         raise ConfigError(
             f"{EVAL_SPLIT}: its classes are not those of {TRAIN_SPLIT} "
             f"({some_of(differences, 2)}). Leave them out to use the same."
         )
-
-
-def _overlap_notes(sources: Mapping[str, Source]) -> list[str]:
-    places = [set(map(source.place, range(len(source)))) for source in sources.values()]
-    if len(places) < 2 or not (both := sorted(set.intersection(*places))):
-        return []
-    return [f"{some_of(both, 2)}: in both splits, so the scores will flatter the model."]
 
 
 def _require_same_model(

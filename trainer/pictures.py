@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image
 
 from deeplab.architectures.base import Architecture
-from deeplab.datasets.images import write_png
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Example
 from deeplab.inference.predictor import Inference
+from deeplab.io.images import write_png
 from deeplab.visualize.segments import class_colors, draw_segments
 
 

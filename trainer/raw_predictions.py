@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from deeplab.datasets.files import write_bytes
-from deeplab.datasets.images import encode_depth, encode_png
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.panoptic_writer import safe_name
 from deeplab.errors import ConfigError
 from deeplab.inference.prediction import Prediction
+from deeplab.io.files import write_bytes
+from deeplab.io.images import encode_depth, encode_png
 
 _FIELD = "evaluator_options.raw_panoptic_format"
 

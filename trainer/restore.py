@@ -61,22 +61,29 @@ def restore_initial_model(architecture: Architecture, run_path: str) -> LoadRepo
         )
     with blaming(_INITIAL):
         items = architecture.network.checkpoint_items
-        return load_for_config(options.initial_checkpoint, items, options.backbone, complete=True)
+        return load_for_config(
+            options.initial_checkpoint,
+            items,
+            options.backbone,
+            complete=True,
+            classes=architecture.info,
+        )
 
 
 def restore_run(
-    prefix: str,
+    file: CheckpointFile,
     architecture: Architecture,
     global_step: tf.Variable,
     training: TrainingStep | None,
     say: Say,
 ) -> None:
     """Restores the whole network and the step, and for `training` whatever else there is."""
-    file = CheckpointFile(prefix)
-    load_weights(file, architecture.network.checkpoint_items, complete=True)
+    items, info = architecture.network.checkpoint_items, architecture.info
+    if load_weights(file, items, complete=True, classes=info).adapted and training:
+        raise WeightsError(f"{file.path} has these classes in another order. Restore that order.")
     if file.find("global_step"):
         file.restore({"global_step": global_step})
-    say(f"Restored step {int(global_step.numpy())} from {prefix}")
+    say(f"Restored step {int(global_step.numpy())} from {file.path}")
     if not training:
         return
     training.average.start_from_network()

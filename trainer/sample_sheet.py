@@ -1,15 +1,17 @@
 """One picture of what the training step will be given."""
 
+import io
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, PngImagePlugin
 
 from deeplab.architectures.inputs import create_target_options
 from deeplab.data.targets import Instances, center_targets
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Source, Subset
+from deeplab.io import files
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from deeplab.visualize.fields import draw_heatmap, draw_offsets
@@ -18,11 +20,19 @@ from deeplab.visualize.segments import draw_segments
 from trainer.runner_utils import create_dataset
 
 _SAMPLES, _TILE_WIDTH, _GAP, _HEADING = 6, 288, 6, 24
+_SIGNATURE = "deeplab check"
 
 
-def draw_sample_sheet(
-    config: ExperimentOptions, source: Source, indices: Sequence[int]
-) -> np.ndarray:
+def is_free_for_a_sheet(path: str) -> bool:
+    """Only an earlier sheet is written over."""
+    if not (found := files.status(path)):
+        return True
+    return not found.is_folder and _SIGNATURE.encode() in files.read_bytes(path, 0, 256)
+
+
+def write_sample_sheet(
+    path: str, config: ExperimentOptions, source: Source, indices: Sequence[int]
+) -> None:
     """A row for each crop, and a column for each of its targets."""
     options = DatasetOptions()
     options.CopyFrom(config.train_dataset_options)
@@ -38,7 +48,9 @@ def draw_sample_sheet(
         for row, panels in enumerate(rows):
             panel = Image.fromarray(panels[title]).resize(tile)
             sheet.paste(panel, (column * width, _HEADING + row * height))
-    return np.asarray(sheet)
+    (signature := PngImagePlugin.PngInfo()).add_text("Software", _SIGNATURE)
+    sheet.save(content := io.BytesIO(), "PNG", pnginfo=signature, compress_level=3)
+    files.write_bytes(path, content.getvalue())
 
 
 def _panels(

@@ -26,6 +26,7 @@ from trainer.pictures import draw_example
 from trainer.raw_predictions import RawEncoder
 from trainer.report.gallery import Exhibit, Gallery
 from trainer.step import TOTAL_LOSS
+from trainer.validation_digest import ValidationDigest, example_digest
 
 
 @dataclasses.dataclass
@@ -34,6 +35,7 @@ class Finding:
 
     index: int
     name: str
+    digest: int
     confusion: np.ndarray | None = None
     overlap: Overlap | None = None
     scores: np.ndarray | None = None  # Of the predicted segments.
@@ -66,7 +68,8 @@ class Examiner:
             self._losses = tf.function(self._losses, autograph=False)
 
     def __call__(self, index: int, example: Example, result: Inference) -> Finding:
-        finding, labelled = Finding(index, example.name), self._split.decode_groundtruth_label
+        finding = Finding(index, example.name, example_digest(example))
+        labelled = self._split.decode_groundtruth_label
         if result.prediction.tracks is not None:
             finding.sequence = self._source.frame(index).sequence
         if labelled:
@@ -115,8 +118,8 @@ class Examiner:
 class Tally:
     """What one evaluation has gathered so far."""
 
-    def __init__(self, info: DatasetInfo) -> None:
-        self.images = 0
+    def __init__(self, info: DatasetInfo, validation: ValidationDigest) -> None:
+        self.images, self.validation = 0, validation
         self.pictures: dict[int, dict[str, np.ndarray]] = {}
         self.gallery = Gallery()
         self._iou, self._quality = MeanIoU(info), PanopticQuality(info)
@@ -128,6 +131,7 @@ class Tally:
 
     def add(self, finding: Finding) -> None:
         self.images += 1
+        self.validation.add(finding.digest)
         if finding.confusion is not None:
             self._has_classes = True
             self._iou.update(finding.confusion)

@@ -10,6 +10,8 @@ from typing import Protocol
 import rich.progress
 from rich.console import Console, RenderableType
 
+from deeplab.errors import redact
+
 _SECONDS_BETWEEN_LINES = 10.0
 
 
@@ -29,7 +31,7 @@ class Terminal:
             self._console.width = 120
 
     def say(self, text: object) -> None:
-        self._console.print(str(text), soft_wrap=True)
+        self._console.print(redact(str(text)), soft_wrap=True)
 
     def show(self, table: RenderableType) -> None:
         self._console.print(table)

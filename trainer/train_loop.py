@@ -15,7 +15,6 @@ from deeplab.ops.replicas import on_replicas
 from trainer.pace import InputWatch, Pace
 from trainer.runner_utils import create_loss_metric_dict
 from trainer.step import TOTAL_LOSS, StepReport, TrainingStep
-from trainer.stopping import Stopped, StopRequest
 from trainer.strategy import Devices
 from trainer.terminal import Advance
 
@@ -60,7 +59,7 @@ class Trainer(orbit.StandardTrainer):
         global_step: tf.Variable,
         *,
         xla: bool,
-        stop: StopRequest,
+        between_steps: Callable[[], None],
         batch_size: int,
         max_nonfinite_steps: int,
         say: Callable[[str], None],
@@ -69,7 +68,7 @@ class Trainer(orbit.StandardTrainer):
         super().__init__(dataset, options)
         self.advance: Advance = lambda done, status="": None
         self._step, self._strategy, self._global_step = step, devices.strategy, global_step
-        self._workers, self._stop, self._say = devices.workers, stop, say
+        self._workers, self._between_steps, self._say = devices.workers, between_steps, say
         self._program = create_program(step, devices.strategy, xla=xla)
         self._batch_size, self._max_nonfinite_steps = batch_size, max_nonfinite_steps
         self._input_watch = InputWatch(say)
@@ -84,9 +83,7 @@ class Trainer(orbit.StandardTrainer):
         self._last_read = time.monotonic()
 
     def train_step(self, iterator: Iterator[Any]) -> None:
-        # Before the step, not after it: whatever was due at the last one has then been written.
-        if number := max(self._workers.gather(self._stop.number)):
-            raise Stopped(number)
+        self._between_steps()
         with tf.profiler.experimental.Trace("train", step_num=next(self._launches), _r=1):
             reports = self._program(lambda: self._next_batch(iterator))
         self._unread.append(self._strategy.experimental_local_results(reports)[0])
@@ -168,5 +165,6 @@ class Trainer(orbit.StandardTrainer):
             raise TrainingError(
                 f"Stopped at step {step}, after {self._skipped_in_a_row} steps in a row that were "
                 f"not finite: {cause}. Lower base_learning_rate, add warmup_steps, or set "
-                "use_gradient_clipping. Checkpoints that were saved before are unharmed."
+                "use_gradient_clipping. If it then fails at once, the weights are too large: "
+                "delete the last checkpoint to go back further."
             )

@@ -63,7 +63,7 @@ def pq(config: ExperimentOptions, scene: str) -> list[float]:
 
 def evaluate(config: ExperimentOptions, checkpoint: str) -> list[float]:
     config.model_options.initial_checkpoint = checkpoint
-    experiment = Experiment.prepare(config, "eval", "ram://unused")
+    experiment = Experiment(config, "eval", "ram://unused")
     job = Job(experiment, choose_devices(), Terminal(quiet=True))
     restore.restore_initial_model(job.architecture, "")
     evaluator = job.controller.evaluator

@@ -15,7 +15,8 @@ from deeplab.config.splits import open_files
 from deeplab.datasets.builtin import builtin_dataset
 from deeplab.datasets.convert import write_records
 from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.source import Example, Source
+from deeplab.datasets.segmentation import Segmentation
+from deeplab.datasets.source import Example, Source, Subset
 from deeplab.protos.dataset_pb2 import DatasetOptions
 
 CITYSCAPES = builtin_dataset("cityscapes_panoptic")
@@ -30,23 +31,19 @@ RECIPES = {
 }
 
 
-class AsCityscapes(Source):
+class AsCityscapes(Subset):
     """Another set under Cityscapes' classes, since DeepLab2 knows only its built-in tables."""
 
-    info = CITYSCAPES
-
     def __init__(self, source: Source, count: int, size: tuple[int, int] | None = None) -> None:
-        self._source, self._count, self._size = source, count, size
+        super().__init__(source, range(count))
+        self.info, self._source, self._size = CITYSCAPES, source, size
         self._classes = np.full(len(source.info.is_thing), CITYSCAPES.ignore_label, np.int32)
         for kind in ("thing_classes", "stuff_classes"):
             own = getattr(source.info, kind)
             self._classes[own] = np.resize(getattr(CITYSCAPES, kind), len(own))
 
-    def __len__(self) -> int:
-        return self._count
-
-    def place(self, index: int) -> str:
-        return self._source.place(index)
+    def truth(self, index: int, label: np.ndarray) -> Segmentation:
+        return Segmentation.from_label(label, CITYSCAPES)
 
     def encoded_photo(self, index: int) -> bytes:
         return b"" if self._size else self._source.encoded_photo(index)

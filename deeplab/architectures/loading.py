@@ -40,8 +40,6 @@ def load_for_config(
     """
     if source in published_names() and not source_dataset:
         source_dataset = next((name for word, name in _PUBLISHED_ON.items() if word in source), "")
-    tables = (classes, builtin_dataset(source_dataset) if source_dataset else None)
-    ours, theirs = ([row.name for row in table.categories] if table else [] for table in tables)
     options = options or ModelOptions.BackboneOptions()
     renames = [(rename.pattern, rename.replacement) for rename in options.weight_renames]
     conventions = {
@@ -55,8 +53,8 @@ def load_for_config(
             complete=complete,
             renames=renames,
             conventions=conventions,
-            classes=ours,
-            source_classes=theirs,
+            classes=classes,
+            source_classes=builtin_dataset(source_dataset) if source_dataset else None,
         )
     except OtherBackboneError as error:
         name = identify_backbone(error.file, renames)

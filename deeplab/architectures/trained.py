@@ -1,7 +1,6 @@
 """A trained model with the way it is fed, from a run's folder or a config and a checkpoint."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from typing import Self
 
@@ -15,17 +14,9 @@ from deeplab.config.load import load_config
 from deeplab.config.review import Review
 from deeplab.config.splits import open_files, stated_classes
 from deeplab.data.geometry import InputFit
-from deeplab.datasets.files import gfile, read_json
-from deeplab.datasets.folders import subfolders
 from deeplab.datasets.info import DatasetInfo
-from deeplab.errors import ConfigError, WeightsError, blaming, some_of
+from deeplab.errors import ConfigError, blaming
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.weights.checkpoint import checkpoints_in
-
-RUN_CONFIG, RUN_MANIFEST, BEST_FOLDER = "config.textproto", "run.json", "best"
-
-RUN_FORMAT = 1
-"""Raise it when older releases would misread a run, and keep a run of each in tests/runs/."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,35 +36,9 @@ class TrainedModel:
         match_class_count(config, info)
         architecture = architecture_of(config)(config, info)
         items, backbone = architecture.network.checkpoint_items, config.model_options.backbone
-        load_for_config(checkpoint, items, backbone, complete=True)
+        load_for_config(checkpoint, items, backbone, complete=True, classes=info)
         views = config.evaluator_options
         return cls(architecture, fit, views.eval_scales, views.add_flipped_images, checkpoint)
-
-
-def find_in_run(folder: str) -> tuple[str, str]:
-    """A run's config file, and its best checkpoint or, if it was never scored, its latest."""
-    folder = os.path.expanduser(folder).rstrip("/")
-    if not gfile.exists(config_file := f"{folder}/{RUN_CONFIG}"):
-        inside = (f"{folder}/{name}" for name in subfolders(folder))
-        runs = [path for path in inside if gfile.exists(f"{path}/{RUN_CONFIG}")]
-        fix = f"Name one of {some_of(runs)}." if runs else "Or give a config and a checkpoint."
-        raise ConfigError(f"{folder} is not a run's folder: it holds no {RUN_CONFIG}. {fix}")
-    require_known_format(folder)
-    if not (checkpoints := checkpoints_in(f"{folder}/{BEST_FOLDER}") or checkpoints_in(folder)):
-        raise WeightsError(f"{folder} holds no checkpoint. Train until one is saved.")
-    return config_file, checkpoints[-1]
-
-
-def require_known_format(folder: str) -> None:
-    """A folder without a manifest is DeepLab2's, or a new one."""
-    if gfile.exists(path := f"{folder}/{RUN_MANIFEST}"):
-        manifest = read_json(path)
-        version = manifest.get("format") if isinstance(manifest, dict) else None
-        if version not in range(1, RUN_FORMAT + 1):
-            raise ConfigError(
-                f"{path} gives the run's format as {version}, and this release reads up to "
-                f"{RUN_FORMAT}. Upgrade deeplab."
-            )
 
 
 def _classes_of(config: ExperimentOptions) -> DatasetInfo:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Collection
 
 from deeplab.config import fields
-from deeplab.config.load import PLACEHOLDER
 from deeplab.config.review import Review
 from deeplab.datasets.builtin import BUILTIN_DATASETS, MULTI_CAMERA_DATASETS
 from deeplab.datasets.formats.masks import MASK_KINDS
 from deeplab.errors import suggest
+from deeplab.io.placeholders import PLACEHOLDER, fill
 from deeplab.ops.precision import AUTO, POLICIES
 
 TRAIN_SPLIT, EVAL_SPLIT = "train_dataset_options", "eval_dataset_options"
@@ -30,6 +30,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         decoder_channels eval_interval eval_scales head_channels max_nonfinite_steps
         max_scale_factor max_thing_id min_scale_factor nms_kernel num_checkpoints_to_keep
         num_classes output_channels panoptic_label_divisor save_checkpoints_steps
+        save_checkpoints_seconds
         save_summaries_steps sigma size std stem_width_multiplier steps_per_loop
         training_number_of_steps num_mask_slots pixel_decoder_depths
         pixel_decoder_width_multiplier transformer_width_multiplier""",
@@ -71,7 +72,7 @@ def check_placeholders(review: Review, used: Collection[str]) -> None:
     """Refuses an unfilled ${NAME} in the fields whose paths start with one of `used`."""
     for path, owner, field in fields.walk(review.options):
         if field.type == field.TYPE_STRING and path.startswith(tuple(used)):
-            for name in PLACEHOLDER.findall(" ".join(fields.values_of(owner, field.name))):
+            for name in PLACEHOLDER.findall(fill(" ".join(fields.values_of(owner, field.name)))):
                 review.refuse(
                     path,
                     f"${{{name}}} is not filled in. Set the environment variable {name}, "

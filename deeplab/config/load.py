@@ -1,6 +1,5 @@
 """From a text file, overrides and the environment to an `ExperimentOptions`."""
 
-import os
 import posixpath
 import re
 from collections.abc import Sequence
@@ -13,11 +12,11 @@ from google.protobuf.message import Message
 
 from deeplab.config import fields
 from deeplab.config.translate import translate_config
-from deeplab.datasets.files import gfile, read_text
 from deeplab.errors import ConfigError, suggest
+from deeplab.io.files import exists, read_text
+from deeplab.io.placeholders import fill
+from deeplab.io.web import is_url
 from deeplab.protos.config_pb2 import ExperimentOptions
-
-PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 
 _UNKNOWN_FIELD = re.compile(r'Message type "(.+?)" has no field named "(.+?)"')
 _PACKAGE = Path(__file__).parents[1]
@@ -73,7 +72,7 @@ def _read_text(path: str) -> str:
     # A recipe's path works from any folder, as configs/ is installed inside the package.
     recipes = [str(root / path) for root in (_PACKAGE, _PACKAGE.parent)]
     places = [path, *recipes] if path.startswith("configs/") else [path]
-    found = next((place for place in places if gfile.exists(place)), None)
+    found = next((place for place in places if exists(place)), None)
     if found is None:
         raise ConfigError(f"The config file {path} does not exist.")
     return read_text(found)
@@ -123,10 +122,9 @@ def _explain(error: text_format.ParseError) -> str:
 def _fill_placeholders(config: Message) -> None:
     for _, owner, field in list(fields.walk(config)):
         if field.type == field.TYPE_STRING:
-            filled = [
-                PLACEHOLDER.sub(lambda match: os.environ.get(match[1], match[0]), text)
-                for text in fields.values_of(owner, field.name)
-            ]
+            # An address is filled in only as it is fetched, since that may be with a credential.
+            texts = fields.values_of(owner, field.name)
+            filled = [text if is_url(fill(text)) else fill(text) for text in texts]
             if fields.is_list(owner, field.name):
                 getattr(owner, field.name)[:] = filled
             else:

@@ -1,6 +1,7 @@
 """From `DatasetOptions` to a class table and a source of examples."""
 
 import dataclasses
+import functools
 import posixpath
 from collections.abc import Collection, Sequence
 
@@ -8,17 +9,18 @@ from deeplab.datasets import class_file
 from deeplab.datasets.annotated import AnnotatedSource
 from deeplab.datasets.builtin import BUILTIN_DATASETS, builtin_dataset
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.files import gfile, match_files
-from deeplab.datasets.folders import list_folder
 from deeplab.datasets.formats.base import Annotations
 from deeplab.datasets.formats.detect import open_annotations
+from deeplab.datasets.holdout import hold_out
 from deeplab.datasets.info import Category, DatasetInfo
-from deeplab.datasets.layout import RECORDS, find_annotations
+from deeplab.datasets.layout import find_annotations, shards_in
 from deeplab.datasets.records import RecordSource
 from deeplab.datasets.scenes import SCENE_CLASSES, SceneSource
-from deeplab.datasets.source import Source, hold_out
+from deeplab.datasets.source import Source, Subset
 from deeplab.datasets.video import NEXT, PREVIOUS, Clips
-from deeplab.errors import ConfigError, DataError, some_of
+from deeplab.errors import ConfigError, DataError, some_of, suggest
+from deeplab.io.files import exists, is_folder, match_files
+from deeplab.io.index import FileIndex
 from deeplab.protos.dataset_pb2 import DatasetOptions
 
 
@@ -54,12 +56,24 @@ def open_source(
     known: DatasetInfo | None = None,
     strict: bool = True,
 ) -> Source:
-    """Opens a split. Unless `strict`, faults in single examples wait until those are read."""
-    is_training_file = training or options.HasField("holdout")
-    source = open_files(options, "train" if is_training_file else "val", known=known)
+    """A split as a new run would take it. Unless `strict`, faults wait until they are read."""
+    source = open_files(options, folder_for(options, training=training), known=known)
     if options.HasField("holdout"):
-        rest, held_out = hold_out(source, options.holdout.share, options.holdout.seed)
-        source = rest if training else held_out
+        holdout = options.holdout
+        held = hold_out(source.identify(FileIndex()), holdout.share, holdout.seed)
+        source = Subset(source, sorted(set(range(len(source))) - set(held)) if training else held)
+    return as_split(source, options, training=training, strict=strict)
+
+
+def folder_for(options: DatasetOptions, *, training: bool) -> str:
+    """Which part of a dataset that is divided already a split reads."""
+    return "train" if training or options.HasField("holdout") else "val"
+
+
+def as_split(
+    source: Source, options: DatasetOptions, *, training: bool, strict: bool = True
+) -> Source:
+    """Pairs the frames as the model needs them."""
     if options.use_two_frames or options.use_next_frame:
         direction = (PREVIOUS if options.use_two_frames else NEXT) if training else 0
         depth = options.use_depth and options.decode_groundtruth_label
@@ -74,9 +88,13 @@ def open_files(
     split: str,
     *,
     known: DatasetInfo | None = None,
-    stuff: Collection[str] = (),
+    stuff: Collection[str] | None = None,
+    index: FileIndex | None = None,
 ) -> Source:
-    """All examples. Their classes are those that `options` state, else `known`, else the files'."""
+    """All examples. Their classes are those that `options` state, else `known`, else the files'.
+
+    With `stuff`, a table is being made for a new config, and has the classes of every file.
+    """
     if options.HasField("generated_scenes"):
         scenes = options.generated_scenes
         return SceneSource(
@@ -84,37 +102,48 @@ def open_files(
         )
     stated = stated_classes(options)
     paths = [find_annotations(path, split) for path in match_files(options.file_pattern)]
-    shards = [shard for path in paths for shard in _shards_at(path)]
-    others = [path for path in paths if not _shards_at(path)]
+    found = {path: _shards_at(path, split) for path in paths}
+    shards = [shard for group in found.values() for shard in group]
+    others = [path for path, group in found.items() if not group]
     if shards:  # A glob over a folder of records matches its class table too.
         if others := [p for p in others if posixpath.basename(p) != class_file.FILE_NAME]:
             raise ConfigError(f"{others[0]} cannot be mixed with TFRecord files.")
         if stuff:
             raise ConfigError("--stuff has no effect on TFRecords. Remove it.")
-        return _open_records(shards, options, stated or known)
+        return _open_records(shards, options, stated or known, index)
 
     labelled = options.decode_groundtruth_label
     places = {name: getattr(options, name) for name in ("image_dir", "label_dir", "mask_kind")}
     files = [open_annotations(path, labelled=labelled, **places) for path in others]
-    info = stated or known or _encoded_as_stated(files[0].own_table(stuff), options)
+    info = stated or known or _encoded_as_stated(_table_of(files, stuff), options)
     for file in files if not stated and not stuff else []:  # A config may overrule its files.
         _require_same_kinds(file, info)
     return AnnotatedSource(files, info, labelled=labelled)
 
 
-def _shards_at(path: str) -> list[str]:
-    if gfile.isdir(path):
-        return [f"{path}/{name}" for name in list_folder(path) if RECORDS.search(name)]
-    return [] if path.lower().endswith(".json") else [path]
+def _table_of(files: Sequence[Annotations], stuff: Collection[str] | None) -> DatasetInfo:
+    if stuff is None:
+        return files[0].own_table(())
+    info = functools.reduce(DatasetInfo.joined, (file.own_table(stuff) for file in files))
+    names = [category.name for category in info.categories]
+    for name in (name for name in stuff if name not in names):
+        raise DataError(f"--stuff: there is no class {name!r}. {suggest(name, names)}")
+    return info
+
+
+def _shards_at(path: str, split: str) -> list[str]:
+    if is_folder(path):
+        return shards_in(path, split)
+    return [] if path.lower().endswith((".json", ".txt")) else [path]
 
 
 def _open_records(
-    paths: Sequence[str], options: DatasetOptions, info: DatasetInfo | None
+    paths: Sequence[str], options: DatasetOptions, info: DatasetInfo | None, index: FileIndex | None
 ) -> Source:
     if options.image_dir or options.label_dir or options.mask_kind:
         raise ConfigError("image_dir, label_dir and mask_kind have no effect on TFRecords.")
     tables = {posixpath.join(posixpath.dirname(path), class_file.FILE_NAME) for path in paths}
-    for path in sorted(filter(gfile.exists, tables)):
+    for path in sorted(filter(exists, tables)):
         own = class_file.read_class_file(path)
         info = info or own
         if differences := own.differences(info):
@@ -122,7 +151,8 @@ def _open_records(
                 f"The records were written with {path}, which is another class table "
                 f"({some_of(differences, 2)}). Use that one, or convert again with --classes."
             )
-    source = RecordSource(paths, info or SCENE_CLASSES, labelled=options.decode_groundtruth_label)
+    labelled = options.decode_groundtruth_label
+    source = RecordSource(paths, info or SCENE_CLASSES, labelled=labelled, index=index)
     if info is None:
         raise ConfigError(
             "TFRecords hold no class table. Name a built-in one with `dataset` (--classes on the "

@@ -12,7 +12,7 @@ from deeplab.data.augment import Augmentation
 from deeplab.data.copy_paste import PADDING, CopyPaste
 from deeplab.data.exit_gate import exit_gate
 from deeplab.datasets.source import Example, Source
-from deeplab.errors import DataError
+from deeplab.errors import DataError, UserError
 from deeplab.ops.quiet import start_xla
 from deeplab.ops.randomness import derive
 from deeplab.types import Batch, EvalBatch
@@ -116,7 +116,7 @@ def _read(
         try:
             with gate.reading():
                 return "", *read(int(index))
-        except DataError as error:
+        except UserError as error:
             # In hexadecimal, because the assertion would escape quotes and accents.
             fault = f"<data fault {str(error).encode(errors='replace').hex()}>"
             return fault, "", np.zeros((1, 1, 3), np.uint8), np.zeros((1, 1), np.int32)

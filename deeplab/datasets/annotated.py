@@ -1,17 +1,20 @@
 """Examples from photos and annotations where they lie, with no conversion."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.files import read_bytes
 from deeplab.datasets.formats.base import Annotations
-from deeplab.datasets.images import open_image, read_photo
+from deeplab.datasets.identity import PhotoId, file_digest
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Example, Frame, Source
 from deeplab.errors import DataError, blaming
+from deeplab.io.files import read_bytes
+from deeplab.io.images import open_image, read_photo
+from deeplab.io.index import FileIndex
 
 
 class AnnotatedSource(Source):
@@ -19,6 +22,7 @@ class AnnotatedSource(Source):
         self, files: Sequence[Annotations], info: DatasetInfo, *, labelled: bool = True
     ) -> None:
         self.info, self.files, self._labelled = info, files, labelled
+        self.origins = [file.origin for file in files]
         self.is_video = all(file.frames for file in files)
         self.has_depth = labelled and all(file.depths for file in files)
         maps = [ClassMap(file.declared, info) for file in files]
@@ -73,6 +77,18 @@ class AnnotatedSource(Source):
     def place(self, index: int) -> str:
         file, number, _ = self._examples[index]
         return file.items[number].photo
+
+    def identify(self, index: FileIndex) -> list[PhotoId]:
+        photos = []
+        for file in self.files:
+            digests = iter(
+                index.facts([item.photo for item in file.items if item.photo], file_digest)
+            )
+            for item, frame in itertools.zip_longest(file.items, file.frames):
+                photos.append(
+                    PhotoId.of(next(digests) if item.photo else item.name, item.name, frame)
+                )
+        return photos
 
     def image_id(self, index: int) -> str:
         file, number, _ = self._examples[index]

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.source import Source
-from deeplab.errors import DataError
+from deeplab.errors import DataError, UserError
+from deeplab.io.index import FileIndex
+from deeplab.io.parallel import map_in_order
 
 
 class _Findings(NamedTuple):
@@ -30,7 +31,10 @@ class Audit:
         self.faults: list[str] = []
         self.sound: list[int] = []  # The examples without a fault.
         self.sizes: collections.Counter[tuple[int, ...]] = collections.Counter()
-        self.photos: dict[bytes, list[int]] = {}  # The examples, by a digest of their pixels.
+        self.photos: dict[bytes | str, list[int]] = {}  # By pixels, and by Roboflow's original.
+        for index, photo in enumerate(source.identify(FileIndex())):
+            if photo.original:
+                self.photos.setdefault(photo.original, []).append(index)
         self.images, self.segments, self.crowds, self.pixels = np.zeros(
             (4, source.info.num_classes), np.int64
         )
@@ -56,11 +60,8 @@ class Audit:
 
     def shared_with(self, other: "Audit") -> list[tuple[str, str]]:
         """The places of the photos that both splits hold, under whatever names."""
-        return [
-            (self.source.place(own[0]), other.source.place(index))
-            for digest, own in self.photos.items()
-            for index in other.photos.get(digest, [])
-        ]
+        pairs = {n: own[0] for key, own in self.photos.items() for n in other.photos.get(key, [])}
+        return [(self.source.place(own), other.source.place(n)) for n, own in pairs.items()]
 
     def _inspect(self, index: int) -> _Findings | DataError:
         try:
@@ -68,7 +69,7 @@ class Audit:
             truth = self.source.truth(index, label)
             if self.source.is_video:
                 self.source.clip(index)
-        except DataError as error:
+        except UserError as error:
             return DataError(str(error))  # Without the traceback, which holds the pixels.
         return _Findings(
             label.shape,

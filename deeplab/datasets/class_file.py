@@ -3,9 +3,10 @@
 import json
 
 from deeplab.datasets.builtin import BUILTIN_DATASETS, builtin_dataset
-from deeplab.datasets.files import read_json, write_bytes
 from deeplab.datasets.formats import coco_json
 from deeplab.datasets.info import Category, DatasetInfo
+from deeplab.errors import DataError
+from deeplab.io.files import read_json, write_bytes
 
 FILE_NAME = "classes.json"
 
@@ -32,3 +33,10 @@ def read_class_file(path: str) -> DatasetInfo:
             for row in content["categories"]
         )
         return DatasetInfo(categories, int(content["ignore_label"]), int(content["label_divisor"]))
+
+
+def is_class_file(path: str) -> bool:
+    try:
+        return bool(read_class_file(path))
+    except DataError:
+        return False

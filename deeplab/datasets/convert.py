@@ -2,24 +2,26 @@
 
 import itertools
 import math
+import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from deeplab.datasets import class_file, records
+from deeplab.datasets import class_file, records, shards
 from deeplab.datasets.annotated import AnnotatedSource
 from deeplab.datasets.builtin import builtin_dataset
-from deeplab.datasets.files import write_bytes
-from deeplab.datasets.images import encode_segment_ids, plain_photo
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.panoptic_writer import FileStems, PanopticWriter, describe_segments
-from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Source
 from deeplab.datasets.video import read_depth
 from deeplab.errors import DataError
+from deeplab.io.files import append_bytes, move, write_bytes
+from deeplab.io.images import encode_segment_ids, plain_photo
+from deeplab.io.parallel import map_in_order
+from deeplab.io.storage import is_remote
+from deeplab.protos.record_pb2 import Record
 
 _RECORDS_IN_A_SHARD = 256
 
@@ -48,13 +50,16 @@ def write_coco_panoptic(source: Source, folder: str, progress: Progress) -> None
 
 
 def write_records(source: Source, folder: str, progress: Progress) -> None:
-    shards = math.ceil(len(source) / _RECORDS_IN_A_SHARD)
+    count = math.ceil(len(source) / _RECORDS_IN_A_SHARD)
     encoded = enumerate(map_in_order(lambda n: _record(source, n), range(len(source))), start=1)
-    for shard in range(shards):
-        with tf.io.TFRecordWriter(f"{folder}/part-{shard:05d}-of-{shards:05d}.tfrecord") as writer:
+    with tempfile.TemporaryDirectory() as scratch:  # A bucket takes a shard only whole.
+        for shard in range(count):
+            name = f"part-{shard:05d}-of-{count:05d}.tfrecord"
+            draft = f"{scratch if is_remote(folder) else folder}/draft"
             for done, record in itertools.islice(encoded, _RECORDS_IN_A_SHARD):
-                writer.write(record)
+                append_bytes(draft, record)
                 progress(done)
+            move(draft, f"{folder}/{name}")
     class_file.write_class_file(f"{folder}/{class_file.FILE_NAME}", source.info)
 
 
@@ -77,8 +82,8 @@ def _record(source: Source, index: int) -> bytes:
     name, image, label = source[index]
     photo, kind = plain_photo(source.encoded_photo(index), image)
     values: dict[str, bytes | Sequence[int]] = {
-        records.IMAGE: photo,
-        records.NAME: name.encode(errors="replace"),
+        shards.IMAGE: photo,
+        shards.NAME: name.encode(errors="replace"),
         records.IMAGE_ID: source.image_id(index).encode(errors="replace"),
         records.HEIGHT: [label.shape[0]],
         records.WIDTH: [label.shape[1]],
@@ -89,7 +94,7 @@ def _record(source: Source, index: int) -> bytes:
     }
     if source.is_video:
         sequence, number = source.frame(index)
-        values |= {records.SEQUENCE: sequence.encode(), records.FRAME: b"%06d" % number}
+        values |= {shards.SEQUENCE: sequence.encode(), shards.FRAME: b"%06d" % number}
     if source.has_depth:
         if fault := source.depth_fault(index):
             raise DataError(fault)
@@ -100,10 +105,10 @@ def _record(source: Source, index: int) -> bytes:
         values[records.SEGMENTS] = encode_segment_ids(truth.numbered())
         values[records.SEGMENT_CLASSES] = truth.classes.tolist()
         values[records.SEGMENT_CROWD] = truth.crowd.astype(int).tolist()
-    example = tf.train.Example()
+    example = Record()
     for key, value in values.items():
         if isinstance(value, bytes):
             example.features.feature[key].bytes_list.value.append(value)
         else:
             example.features.feature[key].int64_list.value.extend(value)
-    return example.SerializeToString(deterministic=True)
+    return shards.encode_record(example)

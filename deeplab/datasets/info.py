@@ -41,6 +41,17 @@ class DatasetInfo:
         divisor = max(1000, 10 ** len(str(most_instances)))
         return cls(tuple(categories), max(255, len(categories)), divisor)
 
+    def joined(self, other: "DatasetInfo") -> "DatasetInfo":
+        """With those classes of `other` whose names are new, under their own ids where free."""
+        rows, names = list(self.categories), {category.name for category in self.categories}
+        for category in (row for row in other.categories if row.name not in names):
+            ids = [row.id for row in rows]
+            rows.append(category._replace(id=max(ids) + 1) if category.id in ids else category)
+        divisor = max(self.label_divisor, other.label_divisor)
+        if (len(rows), divisor) == (self.num_classes, self.label_divisor):
+            return self
+        return DatasetInfo(tuple(rows), max(255, len(rows)), divisor)
+
     @property
     def num_classes(self) -> int:
         return len(self.categories)

@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from deeplab.datasets.files import gfile
-from deeplab.datasets.folders import Finder, images_in, list_folder, parent_of, subfolders
 from deeplab.errors import DataError, some_of
+from deeplab.io.files import is_folder
+from deeplab.io.folders import Finder, images_in, list_folder, parent_of, subfolders
+from deeplab.io.images import PHOTO_SUFFIXES
 
 # What the names of folders say of their content.
 PHOTOS = re.compile(r"image|img|photo|rgb|frame|pic|jpe?g|^data$", re.IGNORECASE)
@@ -17,39 +18,80 @@ LABELS = re.compile(
 )
 _PREVIEWS = re.compile(r"visuali[sz]|preview|overlay", re.IGNORECASE)
 _NOT_ANNOTATIONS = re.compile(r"captions|keypoints|^(notes|classes)\.|categories|_info", re.I)
-_SPLITS = {"train": "train|training", "val": "val|valid|validation"}
+_SPLITS = {"train": "train|training", "val": "val|valid|validation", "test": "test|testing"}
+ANY = "any"  # As a split: the training data if there is a choice, and else whatever there is.
+VOC_LISTS = "ImageSets/Segmentation"  # Pascal VOC and CVAT list the masks of each split there.
 RECORDS = re.compile(r"\.tfrecords?$|-\d{5}-of-\d{5}$", re.IGNORECASE)
 
 
 def find_annotations(path: str, split: str) -> str:
-    """In a dataset's folder, the JSON file or the folder of labels or records of a `split`."""
-    if not gfile.isdir(path):
+    """In a dataset's folder, the file or the folder of labels or records to read for a `split`.
+
+    A dataset that is not divided serves every split. Its test set never serves training.
+    """
+    if not is_folder(path):
         return path
     path = path.rstrip("/") or "/"
-    if any(RECORDS.search(name) for name in list_folder(path)):
+    if shards_in(path, split):
         return path
     if files := _json_files(path, split):
         if len(files) > 1:
             raise DataError(f"{path} holds several JSON files ({some_of(files, 3)}). Name one.")
         return files[0]
+    lists = [f"{path}/{VOC_LISTS}/{name}" for name in list_folder(f"{path}/{VOC_LISTS}")]
+    if len(lists) > 1 and len(own := _prefer_split(lists, split)) == 1:
+        return own[0]
     children = subfolders(path)
-    labels = [name for name in children if _holds_labels(path, name)]
-    labels = _prefer_split(labels, split)
-    labels = [name for name in labels if not INSTANCES.search(name)] or labels
+    labels = _prefer_split([name for name in children if _holds_labels(path, name)], split)
+    labels = _prefer_classes(labels)
     if len(labels) > 1:
         raise DataError(f"{path} holds several label folders ({some_of(labels)}). Name one.")
     of_split = [name for name in children if _is_of_split(name, split)]
     wrapped = children if len(list_folder(path)) == 1 and _wraps(path, children) else []
-    if choices := labels or of_split or wrapped:
+    if choices := labels or of_split or _prefer_split(wrapped, split):
         return find_annotations(f"{path}/{choices[0]}", split)
+    if split != ANY and (tests := [name for name in children if _is_of_split(name, "test")]):
+        raise DataError(f"{path} holds {tests[0]}/, but no {split}/. Name the folders to read.")
     return path
+
+
+def has_own_split(path: str, split: str) -> bool:
+    """Whether a dataset's folder keeps this split apart from its training data."""
+    if not is_folder(path):
+        return False
+    try:
+        own, training = (_read_for(path, name) for name in (split, "train"))
+    except DataError:  # Nothing in it is of that split.
+        return False
+    parts = own[0].removeprefix(path).split("/")
+    return own != training and any(_is_of_split(part, split) for part in parts)
+
+
+def shards_in(folder: str, split: str) -> list[str]:
+    """DeepLab2's converters put the records of all splits into one folder."""
+    names = [name for name in list_folder(folder) if RECORDS.search(name)]
+    return [f"{folder}/{name}" for name in (names if split == ANY else _prefer_split(names, split))]
+
+
+def label_folders(folder: str) -> list[str]:
+    return _prefer_classes([name for name in subfolders(folder) if _holds_labels(folder, name)])
+
+
+def _prefer_classes(labels: list[str]) -> list[str]:
+    """Instance masks are found from their class masks, if there are any."""
+    return [name for name in labels if not INSTANCES.search(name)] or labels
+
+
+def _read_for(path: str, split: str) -> list[str]:
+    found = find_annotations(path, split)
+    return shards_in(found, split) or [found]
 
 
 def find_folder(
     annotation_file: str, names: Sequence[str], *, what: str, option: str, but_not: str = ""
 ) -> str:
     """The first usual place that holds any of the first few `names`."""
-    folders = [f for f in _usual_folders(annotation_file) if f != but_not and gfile.isdir(f)]
+    folders = [f for f in _usual_folders(annotation_file) if f != but_not and is_folder(f)]
     finder = Finder()
     for find in (finder.exactly, finder.loosely):
         for folder in folders:
@@ -68,7 +110,7 @@ def twins_of(folder: str, kind: re.Pattern[str]) -> Iterator[str]:
     for name in subfolders(parent):
         in_other_split = any(_is_of_split(own, s) != _is_of_split(name, s) for s in _SPLITS)
         fits = name != own and kind.search(name) and not _PREVIEWS.search(name)
-        if fits and not in_other_split and gfile.isdir(twin := f"{parent}/{name}{below}"):
+        if fits and not in_other_split and is_folder(twin := f"{parent}/{name}{below}"):
             yield twin
 
 
@@ -99,7 +141,7 @@ def _json_files(folder: str, split: str) -> list[str]:
     files = _prefer_split(files, split)
     for word in ("panoptic", "instances"):
         files = [file for file in files if word in posixpath.basename(file).lower()] or files
-    return [file for file in files if gfile.isdir(posixpath.splitext(file)[0])] or files
+    return [file for file in files if is_folder(posixpath.splitext(file)[0])] or files
 
 
 def _holds_labels(folder: str, name: str) -> bool:
@@ -109,16 +151,22 @@ def _holds_labels(folder: str, name: str) -> bool:
 
 def _wraps(folder: str, children: Sequence[str]) -> bool:
     """Whether the only child holds just folders or a JSON file, as after unzipping."""
-    return bool(children) and not next(images_in(f"{folder}/{children[0]}", depth=0), None)
+    names = list_folder(f"{folder}/{children[0]}") if children else []
+    return bool(children) and not any(name.lower().endswith(PHOTO_SUFFIXES) for name in names)
 
 
 def _is_of_split(path: str, split: str) -> bool:
-    name = posixpath.basename(path).lower()
-    return bool(re.search(f"(?<![a-z])({_SPLITS[split]})(?![a-z])", name))
+    name, words = posixpath.basename(path).lower(), _SPLITS.get(split, _SPLITS["train"])
+    return bool(re.search(f"(?<![a-z])({words})(?![a-z])", name))
 
 
 def _prefer_split(paths: Sequence[str], split: str) -> list[str]:
-    return [path for path in paths if _is_of_split(path, split)] or list(paths)
+    if own := [path for path in paths if _is_of_split(path, split)]:
+        return own
+    rest = [path for path in paths if split != "train" or not _is_of_split(path, "test")]
+    if paths and not rest:
+        raise DataError(f"{paths[0]} is a test set. To read it all the same, name it itself.")
+    return rest
 
 
 def _usual_folders(annotation_file: str) -> Iterator[str]:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from deeplab.datasets.files import write_bytes
-from deeplab.datasets.folders import fold
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.io.files import write_bytes
+from deeplab.io.folders import fold
 
 
 def safe_name(text: str) -> str:

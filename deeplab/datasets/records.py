@@ -1,35 +1,26 @@
 """TFRecord shards in DeepLab2's layout, read at random through an index of offsets."""
 
-import concurrent.futures
 import contextlib
-import struct
 from collections.abc import Iterator, Sequence
 
-import google_crc32c
 import numpy as np
-import tensorflow as tf
-from google.protobuf.message import DecodeError
+import simplejpeg
 
-from deeplab.datasets.files import gfile
-from deeplab.datasets.images import decode_image, peek_image, segment_ids
+from deeplab.datasets.identity import PhotoId
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.datasets.shards import IMAGE, NAME, IndexEntry, index_shard, read_record
 from deeplab.datasets.source import Example, Frame, Source
 from deeplab.errors import DataError, blaming
+from deeplab.io.images import decode_image, peek_image, segment_ids, to_rgb
+from deeplab.io.index import FileIndex
 from deeplab.ops.runs import distinct
+from deeplab.protos.record_pb2 import Record
 
-# A record is: its length, the length's checksum, the content, the content's checksum.
-_HEADER = struct.Struct("<QI")
-_FOOTER = struct.Struct("<I")
-
-IMAGE = "image/encoded"
-NAME = "image/filename"
 HEIGHT = "image/height"
 WIDTH = "image/width"
 LABEL = "image/segmentation/class/encoded"
 LABEL_FORMAT = "image/segmentation/class/format"
-SEQUENCE = "video/sequence_id"
-FRAME = "video/frame_id"
 DEPTH = "image/depth/encoded"
 _NEIGHBOUR_PREFIXES = {-1: "prev_", 1: "next_"}
 # Our additions, which DeepLab2 passes over. Segments are stored only where the label loses some.
@@ -42,19 +33,25 @@ SEGMENT_CROWD = "image/segments/is_crowd"
 class RecordSource(Source):
     """Photos with labels stored as raw int32, or as a PNG of classes alone."""
 
-    def __init__(self, paths: Sequence[str], info: DatasetInfo, *, labelled: bool = True) -> None:
-        self.info = info
-        self._labelled = labelled
-        with concurrent.futures.ThreadPoolExecutor(max_workers=32) as pool:
-            self._records = [
-                (path, number, span)
-                for path, spans in zip(paths, pool.map(_index_shard, paths), strict=True)
-                for number, span in enumerate(spans, start=1)
-            ]
-        self._frames: dict[int, Frame] = {}
+    def __init__(
+        self,
+        paths: Sequence[str],
+        info: DatasetInfo,
+        *,
+        labelled: bool = True,
+        index: FileIndex | None = None,
+    ) -> None:
+        self.info, self.origins, self._labelled = info, paths, labelled
+        self._records = [
+            (path, number, IndexEntry(*entry))
+            for path, entries in zip(
+                paths, (index or FileIndex()).facts(paths, index_shard), strict=True
+            )
+            for number, entry in enumerate(entries, start=1)
+        ]
+        self.is_video = bool(self._records) and self._records[0][2].sequence is not None
         with contextlib.suppress(DataError, IndexError):  # Reading the example reports those.
-            first = self._features(0).feature
-            self.is_video, self.has_depth = SEQUENCE in first, labelled and DEPTH in first
+            self.has_depth = labelled and DEPTH in self._features(0).feature
 
     def __len__(self) -> int:
         return len(self._records)
@@ -70,12 +67,14 @@ class RecordSource(Source):
 
     def frame(self, index: int) -> Frame:
         """Records without a frame number count in the order in which they are stored."""
-        if index not in self._frames:
-            with self._reading(index) as features:
-                number = b"".join(features.feature[FRAME].bytes_list.value)
-                sequence = _bytes(features, SEQUENCE).decode(errors="replace")
-            self._frames[index] = Frame(sequence, int(number) if number.isdigit() else index)
-        return self._frames[index]
+        entry = self._records[index][2]
+        return Frame(entry.sequence or "", int(entry.frame) if entry.frame.isdecimal() else index)
+
+    def identify(self, index: FileIndex) -> list[PhotoId]:
+        return [
+            PhotoId.of(entry.digest, entry.name, self.frame(n) if self.is_video else None)
+            for n, (_, _, entry) in enumerate(self._records)
+        ]
 
     def depth(self, index: int) -> np.ndarray:
         with self._reading(index) as features:
@@ -107,21 +106,23 @@ class RecordSource(Source):
         )
         return Segmentation(pixels, np.arange(len(classes)) + 1, classes, crowd.astype(bool))
 
-    def _features(self, index: int) -> tf.train.Features:
-        path, _, span = self._records[index]
-        return _read_record(path, *span)
+    def _features(self, index: int) -> Record.Features:
+        path, _, entry = self._records[index]
+        return read_record(path, entry)
 
     @contextlib.contextmanager
-    def _reading(self, index: int) -> Iterator[tf.train.Features]:
+    def _reading(self, index: int) -> Iterator[Record.Features]:
         with blaming(self.place(index)):
             features = self._features(index)
             name = _bytes(features, NAME).decode(errors="replace")
         with blaming(f"{self.place(index)} ({name})"):
             yield features
 
-    def _example(self, features: tf.train.Features, prefix: str = "") -> Example:
+    def _example(self, features: Record.Features, prefix: str = "") -> Example:
         name = _bytes(features, NAME).decode(errors="replace")
-        image = _decode_photo(_bytes(features, prefix + IMAGE))
+        image = _decode_photo(
+            _bytes(features, prefix + IMAGE), is_ours=IMAGE_ID in features.feature
+        )
         if not self._labelled:
             return self.unlabelled(name, image)
         label = self._decode_label(features, prefix + LABEL, image.shape[:2])
@@ -129,7 +130,7 @@ class RecordSource(Source):
         return Example(name, image, label)
 
     def _decode_label(
-        self, features: tf.train.Features, label_key: str, size: tuple[int, ...]
+        self, features: Record.Features, label_key: str, size: tuple[int, ...]
     ) -> np.ndarray:
         if label_key not in features.feature:
             raise DataError(
@@ -167,73 +168,27 @@ def check_label(label: np.ndarray, info: DatasetInfo) -> None:
             )
 
 
-def _checksum(content: bytes) -> int:
-    """TFRecord's masked CRC-32C."""
-    crc = google_crc32c.value(content)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-
-def _index_shard(path: str) -> list[tuple[int, int]]:
-    """The offset and length of each record's content, from the headers alone."""
-    spans: list[tuple[int, int]] = []
-    try:
-        with gfile.GFile(path, "rb") as file:
-            size, offset = file.size(), 0
-            while offset < size:
-                file.seek(offset)
-                header = file.read(_HEADER.size)
-                length, checksum = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
-                if len(header) == _HEADER.size and checksum != _checksum(header[:8]):
-                    raise DataError(
-                        f"{path} is damaged at record {len(spans) + 1}. Copy or convert it again."
-                        if spans
-                        else f"{path} is not an uncompressed TFRecord file or a .json file."
-                    )
-                spans.append((offset + _HEADER.size, length))
-                offset += _HEADER.size + length + _FOOTER.size
-    except tf.errors.OpError as error:
-        raise DataError(f"{path} cannot be read: {error.message}") from None
-    if offset > size:
-        raise DataError(
-            f"{path} is truncated: record {len(spans)} is incomplete. Copy or convert it again."
-        )
-    return spans
-
-
-def _read_record(path: str, offset: int, length: int) -> tf.train.Features:
-    try:
-        with gfile.GFile(path, "rb") as file:
-            file.seek(offset)
-            content, footer = file.read(length), file.read(_FOOTER.size)
-    except tf.errors.OpError as error:
-        raise DataError(f"it cannot be read: {error.message}") from None
-    if footer != _FOOTER.pack(_checksum(content)):
-        raise DataError("it fails its checksum. Copy or convert the file again.")
-    try:
-        return tf.train.Example.FromString(content).features
-    except DecodeError:
-        raise DataError("it is not a tf.train.Example.") from None
-
-
-def _bytes(features: tf.train.Features, key: str) -> bytes:
+def _bytes(features: Record.Features, key: str) -> bytes:
     values = features.feature[key].bytes_list.value
     if not values:
         raise DataError(f"it has no {key!r} feature. docs/data.md describes the layout.")
     return values[0]
 
 
-def _decode_photo(content: bytes) -> np.ndarray:
-    """Decodes with TensorFlow, whose JPEG pixels differ slightly from Pillow's."""
-    peek_image(content, "its photo")
+def _decode_photo(content: bytes, *, is_ours: bool) -> np.ndarray:
+    """A photo that `convert` stored gives the pixels that its file gave.
+
+    DeepLab2's JPEGs are decoded as it did, with libjpeg's fast and slightly rough transform.
+    """
+    if is_ours or peek_image(content, "its photo").format != "JPEG":
+        return to_rgb(decode_image(content, "its photo"))
     try:
-        image = tf.raw_ops.DecodeImage(contents=content, channels=3, expand_animations=False)
-    except tf.errors.OpError:
+        return simplejpeg.decode_jpeg(content, fastdct=True, strict=False)
+    except ValueError:
         raise DataError("its image cannot be decoded. Convert it again.") from None
-    return image.numpy()
 
 
 def _decode_classes(content: bytes) -> np.ndarray:
-    # Pillow, because TensorFlow would turn a palette's indices into grey values.
     classes = np.asarray(decode_image(content, "its label"))
     if classes.ndim != 2:
         raise DataError("its PNG label is in colour. Store each pixel's class in one channel.")

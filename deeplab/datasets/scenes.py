@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from deeplab.datasets.identity import PhotoId
 from deeplab.datasets.info import Category, DatasetInfo
 from deeplab.datasets.source import Example, Frame, Source
+from deeplab.io.index import FileIndex
 from deeplab.types import DEPTH_UNITS
 
 SCENE_CLASSES = DatasetInfo(
@@ -24,7 +26,7 @@ class SceneSource(Source):
     """Scene n depends only on the seed and n. With `frames`, each scene moves for so many."""
 
     def __init__(self, *, count: int, size: int, seed: int, frames: int = 0) -> None:
-        self.info = SCENE_CLASSES
+        self.info, self.origins = SCENE_CLASSES, [f"drawn://{seed}"]
         self.is_video = self.has_depth = frames > 0
         self._count, self._size, self._seed, self._frames = count, size, seed, max(frames, 1)
 
@@ -33,6 +35,14 @@ class SceneSource(Source):
 
     def place(self, index: int) -> str:
         return f"scene {index} of seed {self._seed}"
+
+    def identify(self, index: FileIndex) -> list[PhotoId]:
+        frames = (self.frame(n) for n in range(self._count))
+        names = ((f"scene {self._seed} {scene}", time) for scene, time in frames)
+        return [
+            PhotoId(f"{scene} {time}", f"{scene} {time}", scene * self.is_video, time)
+            for scene, time in names
+        ]
 
     def __getitem__(self, index: int) -> Example:
         return Example(f"scene_{index:06d}.png", *self._draw(index)[:2])

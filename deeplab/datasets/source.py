@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deeplab.datasets.identity import PhotoId
 from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.errors import DataError
+from deeplab.io.index import FileIndex
 
 
 class Example(NamedTuple):
@@ -35,6 +36,7 @@ class Source(abc.ABC):
     """
 
     info: DatasetInfo
+    origins: Sequence[str]  # The annotation files, folders or shards that were opened.
     is_video = False
     has_depth = False
     frames_per_clip, label_layers = 1, 1
@@ -48,6 +50,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def place(self, index: int) -> str:
         """The photo's path, or its shard and record."""
+
+    @abc.abstractmethod
+    def identify(self, index: FileIndex) -> list[PhotoId]:
+        """Which photo each example is."""
 
     def image_id(self, index: int) -> str:
         return str(index + 1)
@@ -106,6 +112,7 @@ class Subset(Source):
     def __init__(self, whole: Source, indices: Sequence[int]) -> None:
         self.info, self._whole, self._indices = whole.info, whole, indices
         self.is_video, self.has_depth = whole.is_video, whole.has_depth
+        self.origins = whole.origins
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -115,6 +122,10 @@ class Subset(Source):
 
     def place(self, index: int) -> str:
         return self._whole.place(self._indices[index])
+
+    def identify(self, index: FileIndex) -> list[PhotoId]:
+        photos = self._whole.identify(index)
+        return [photos[n] for n in self._indices]
 
     def image_id(self, index: int) -> str:
         return self._whole.image_id(self._indices[index])
@@ -147,24 +158,6 @@ class Subset(Source):
 
 def sequences_of(source: Source) -> list[list[int]]:
     """A video's examples by sequence, each in the order of its frames."""
-    frames = list(map_in_order(source.frame, range(len(source))))
+    frames = list(map(source.frame, range(len(source))))
     order = sorted(range(len(source)), key=frames.__getitem__)
     return [list(run) for _, run in itertools.groupby(order, lambda n: frames[n].sequence)]
-
-
-def hold_out(whole: Source, share: float, seed: int) -> tuple[Source, Source]:
-    """All but a seeded `share` of the examples, and that share.
-
-    Neighbouring frames are nearly one photo, so video gives up whole sequences, or the end of its
-    only one.
-    """
-    if len(whole) < 2:
-        raise DataError("One image cannot be split. Add more, or give a validation set.")
-    groups = sequences_of(whole) if whole.is_video else [[n] for n in range(len(whole))]
-    if len(groups) == 1:
-        groups = [[index] for index in reversed(groups[0])]
-    else:
-        groups = [groups[n] for n in np.random.default_rng(seed).permutation(len(groups))]
-    count = min(max(round(share * len(groups)), 1), len(groups) - 1)
-    rest, held_out = (sorted(itertools.chain(*part)) for part in (groups[count:], groups[:count]))
-    return Subset(whole, rest), Subset(whole, held_out)

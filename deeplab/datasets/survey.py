@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.source import Source
+from deeplab.io.parallel import map_in_order
 from deeplab.ops.runs import find_runs
 
 _SAMPLE = 200

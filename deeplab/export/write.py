@@ -6,11 +6,11 @@ import posixpath
 from collections.abc import Iterator
 
 from deeplab.datasets import class_file
-from deeplab.datasets.files import gfile, new_folder, write_bytes
 from deeplab.errors import ExportError
 from deeplab.export import saved_model
 from deeplab.export.verify import verify
 from deeplab.inference.predictor import Predictor
+from deeplab.io.files import exists, new_folder, require_unused, write_bytes
 from deeplab.ops.quiet import native_log_hidden
 from deeplab.types import Size
 
@@ -34,8 +34,10 @@ def export_model(predictor: Predictor, kind: str, path: str, size: Size | None =
             "room for. Use --format saved_model."
         )
     else:
-        if gfile.exists(path):
-            raise ExportError(f"{path} exists already. Delete it, or choose another --output.")
+        table = f"{path}.{class_file.FILE_NAME}"
+        require_unused(path)
+        if exists(table) and not class_file.is_class_file(table):
+            require_unused(table)
         module, runtime = _FILE_FORMATS[kind]
         try:
             converter = importlib.import_module(f"deeplab.export.{module}")
@@ -47,7 +49,7 @@ def export_model(predictor: Predictor, kind: str, path: str, size: Size | None =
                 content = converter.convert(predictor, (height, width))
                 run = converter.load(content)
             agreement = verify(run, predictor, (height, width))
-        table, shape = f"{path}.{class_file.FILE_NAME}", f"{height}, {width}"
+        shape = f"{height}, {width}"
         class_file.write_class_file(table, info)
         write_bytes(path, content)
     return (

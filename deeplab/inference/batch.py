@@ -1,5 +1,6 @@
 """Predicts on many photos, and writes COCO panoptic files and overlays."""
 
+import contextlib
 import io
 import posixpath
 import urllib.parse
@@ -8,15 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deeplab.datasets.files import gfile, match_files, write_bytes
-from deeplab.datasets.folders import images_in
-from deeplab.datasets.images import PHOTO_SUFFIXES, encode_segment_ids, is_url, read_photo
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.panoptic_writer import FileStems, PanopticWriter, describe_segments
-from deeplab.datasets.video_files import VIDEO_SUFFIXES
-from deeplab.errors import DataError
+from deeplab.errors import DataError, StorageError, some_of
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.predictor import Predictor
+from deeplab.io.files import (
+    exists,
+    is_folder,
+    list_names,
+    match_files,
+    remove,
+    require_unused,
+    write_bytes,
+)
+from deeplab.io.folders import files_in, is_hidden
+from deeplab.io.images import encode_segment_ids, is_photo, read_photo
+from deeplab.io.video import VIDEO_SUFFIXES
+from deeplab.io.web import is_url
+
+_OUTPUTS = ("panoptic.json", "panoptic", "overlays", "panoptic_maps", "depth")
 
 
 class Input(NamedTuple):
@@ -51,14 +63,29 @@ class PanopticFiles:
         return stem
 
 
-def find_inputs(patterns: Sequence[str]) -> list[Input]:
-    """The photos of files, folders, globs and URLs, each once."""
-    inputs = []
+def find_inputs(patterns: Sequence[str]) -> tuple[list[Input], list[str]]:
+    """The photos of files, folders, globs and URLs, each once, and the files that are left out."""
+    inputs, left_out = dict[str, Input](), []
     for pattern in patterns:
-        if not (found := list(_expand(pattern))):
-            raise DataError(f"{pattern} holds no photo ({', '.join(PHOTO_SUFFIXES)}).")
-        inputs += found
-    return list({photo.path: photo for photo in inputs}.values())
+        found = dict(_expand(pattern))
+        if not any(found.values()):
+            others = f", only {some_of(file.path for file in found)}" if found else ""
+            raise DataError(f"{pattern} holds no photo{others}.")
+        inputs |= {file.path: file for file, is_wanted in found.items() if is_wanted}
+        left_out += [file.path for file, is_wanted in found.items() if not is_wanted]
+    return list(inputs.values()), [path for path in dict.fromkeys(left_out) if path not in inputs]
+
+
+@contextlib.contextmanager
+def output_folder(folder: str) -> Iterator[None]:
+    """Refuses a folder with files where results would go, unless a broken-off run left them."""
+    marker = f"{folder}/.unfinished"
+    for path in [] if exists(marker) else (f"{folder}/{name}" for name in _OUTPUTS):
+        if not is_folder(path) or list_names(path):
+            require_unused(path)
+    write_bytes(marker, b"deeplab predict may write over the results in this folder.\n")
+    yield
+    remove(marker)
 
 
 def predict_all(
@@ -69,7 +96,7 @@ def predict_all(
     for done, photo in enumerate(inputs, start=1):
         try:
             pixels = read_photo(photo.path)
-        except DataError as error:
+        except (DataError, StorageError) as error:
             faults.append(str(error))
         else:
             stem = writer.add(photo.name, prediction := predictor(pixels))
@@ -81,13 +108,18 @@ def predict_all(
     return faults
 
 
-def _expand(pattern: str) -> Iterator[Input]:
+def _expand(pattern: str) -> Iterator[tuple[Input, bool]]:
+    """Each file, and whether it is to be predicted on."""
     if is_url(pattern):
         path = urllib.parse.unquote(urllib.parse.urlsplit(pattern).path)
-        yield Input(pattern, posixpath.basename(path))
+        yield Input(pattern, posixpath.basename(path)), True
         return
     for path in match_files([pattern]):
-        if gfile.isdir(path):
-            yield from (Input(posixpath.join(path, name), name) for name in images_in(path))
-        elif path == pattern or path.lower().endswith(PHOTO_SUFFIXES + VIDEO_SUFFIXES):
-            yield Input(path, posixpath.basename(path))
+        if not is_folder(path):
+            file = Input(path, posixpath.basename(path))
+            yield file, path == pattern or file.is_video or is_photo(path)
+            continue
+        for name in files_in(path, hidden=True):  # Hidden folders come as one name each.
+            file, own = Input(posixpath.join(path, name), name), posixpath.basename(name)
+            if not own.startswith(("._", ".DS_Store", "__MACOSX")):
+                yield file, not is_hidden(own) and is_photo(file.path)

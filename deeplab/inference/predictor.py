@@ -10,15 +10,16 @@ import numpy as np
 import tensorflow as tf
 
 from deeplab.architectures.base import Architecture
-from deeplab.architectures.trained import TrainedModel, find_in_run
+from deeplab.architectures.trained import TrainedModel
 from deeplab.data.geometry import InputFit
-from deeplab.datasets.images import Photo, as_pixels
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.views import average_views
+from deeplab.io.images import Photo, as_pixels
 from deeplab.ops.quiet import start_xla
 from deeplab.ops.replicas import deal, local_replicas, on_replicas
 from deeplab.ops.resize import resize_nearest
 from deeplab.postprocess.iou_tracker import IouState, IouTracker
+from deeplab.runs.folder import RunFolder
 from deeplab.types import LabelMaps
 
 
@@ -96,7 +97,8 @@ class Predictor:
     @classmethod
     def from_run(cls, folder: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Self:
         """A run's best checkpoint, else its latest. `overrides` are as for --override."""
-        return cls.from_config(*find_in_run(os.fspath(folder)), overrides)
+        run = RunFolder.open(os.fspath(folder))
+        return cls.from_config(run.config_path, run.checkpoint_to_use(), overrides)
 
     @classmethod
     def from_config(

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deeplab.datasets.files import write_bytes
-from deeplab.datasets.images import encode_depth, read_photo, write_png
 from deeplab.datasets.panoptic_writer import FileStems
 from deeplab.datasets.video import irregular_steps
-from deeplab.datasets.video_files import VideoFile, video_writer
 from deeplab.errors import ConfigError, DataError
 from deeplab.inference.batch import Input, PanopticFiles
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.predictor import Predictor
+from deeplab.io.files import write_bytes
+from deeplab.io.images import encode_depth, read_photo, write_png
+from deeplab.io.video import VideoFile, video_writer
 
 _FOLDER_RATE = fractions.Fraction(10)
 _LAST_TRACK = 65535

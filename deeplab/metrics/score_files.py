@@ -3,11 +3,11 @@
 import posixpath
 
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.files import read_json
-from deeplab.datasets.folders import fold
 from deeplab.datasets.formats.coco_panoptic import CocoPanoptic, Entry
 from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import DataError, some_of
+from deeplab.io.files import read_json
+from deeplab.io.folders import fold
 from deeplab.metrics.overlap import Overlap
 from deeplab.metrics.panoptic_quality import PanopticQuality
 

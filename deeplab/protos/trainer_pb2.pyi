@@ -5,7 +5,7 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class TrainerOptions(_message.Message):
-    __slots__ = ("num_checkpoints_to_keep", "save_checkpoints_steps", "save_summaries_steps", "steps_per_loop", "loss_options", "solver_options", "seed", "precision", "save_histograms", "max_nonfinite_steps", "recompute_gradients", "accumulation_steps", "use_xla")
+    __slots__ = ("num_checkpoints_to_keep", "save_checkpoints_steps", "save_summaries_steps", "steps_per_loop", "loss_options", "solver_options", "seed", "precision", "save_histograms", "max_nonfinite_steps", "recompute_gradients", "accumulation_steps", "use_xla", "save_checkpoints_seconds")
     NUM_CHECKPOINTS_TO_KEEP_FIELD_NUMBER: _ClassVar[int]
     SAVE_CHECKPOINTS_STEPS_FIELD_NUMBER: _ClassVar[int]
     SAVE_SUMMARIES_STEPS_FIELD_NUMBER: _ClassVar[int]
@@ -19,6 +19,7 @@ class TrainerOptions(_message.Message):
     RECOMPUTE_GRADIENTS_FIELD_NUMBER: _ClassVar[int]
     ACCUMULATION_STEPS_FIELD_NUMBER: _ClassVar[int]
     USE_XLA_FIELD_NUMBER: _ClassVar[int]
+    SAVE_CHECKPOINTS_SECONDS_FIELD_NUMBER: _ClassVar[int]
     num_checkpoints_to_keep: int
     save_checkpoints_steps: int
     save_summaries_steps: int
@@ -32,7 +33,8 @@ class TrainerOptions(_message.Message):
     recompute_gradients: bool
     accumulation_steps: int
     use_xla: bool
-    def __init__(self, num_checkpoints_to_keep: _Optional[int] = ..., save_checkpoints_steps: _Optional[int] = ..., save_summaries_steps: _Optional[int] = ..., steps_per_loop: _Optional[int] = ..., loss_options: _Optional[_Union[LossOptions, _Mapping]] = ..., solver_options: _Optional[_Union[SolverOptions, _Mapping]] = ..., seed: _Optional[int] = ..., precision: _Optional[str] = ..., save_histograms: bool = ..., max_nonfinite_steps: _Optional[int] = ..., recompute_gradients: bool = ..., accumulation_steps: _Optional[int] = ..., use_xla: bool = ...) -> None: ...
+    save_checkpoints_seconds: int
+    def __init__(self, num_checkpoints_to_keep: _Optional[int] = ..., save_checkpoints_steps: _Optional[int] = ..., save_summaries_steps: _Optional[int] = ..., steps_per_loop: _Optional[int] = ..., loss_options: _Optional[_Union[LossOptions, _Mapping]] = ..., solver_options: _Optional[_Union[SolverOptions, _Mapping]] = ..., seed: _Optional[int] = ..., precision: _Optional[str] = ..., save_histograms: bool = ..., max_nonfinite_steps: _Optional[int] = ..., recompute_gradients: bool = ..., accumulation_steps: _Optional[int] = ..., use_xla: bool = ..., save_checkpoints_seconds: _Optional[int] = ...) -> None: ...
 
 class SolverOptions(_message.Message):
     __slots__ = ("training_number_of_steps", "optimizer", "weight_decay", "adamw_weight_decay", "use_gradient_clipping", "clip_gradient_norm", "base_learning_rate", "backbone_learning_rate_multiplier", "learning_policy", "poly_learning_power", "poly_end_learning_rate", "warmup_steps", "use_sync_batchnorm", "batchnorm_momentum", "batchnorm_epsilon", "frozen_batchnorm", "ema_decay")

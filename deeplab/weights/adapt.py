@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import some_of
-from deeplab.weights.checkpoint import CLASSES, Variable
+from deeplab.weights.checkpoint import CLASSES, THINGS, Variable
 from deeplab.weights.mapping import Mapping
 from deeplab.weights.tensor_file import TensorFile
 
-_CLASS_LAYER = "semantic_last_layer/"
+_PIXEL_CLASS_LAYER, _MASK_CLASS_LAYER = "semantic_last_layer/", "_class_head/"
+_NO_SEGMENT = ""
 
 
 class Adaptation(NamedTuple):
@@ -19,18 +21,61 @@ class Adaptation(NamedTuple):
     note: str
 
 
-def stored_classes(file: TensorFile) -> list[str]:
-    """The class names that a checkpoint of ours states."""
-    return json.loads(bytes(file.read(CLASSES))) if CLASSES in file.shapes else []
+class Classes(NamedTuple):
+    """A model's class names, in the order of each kind of class layer. Empty where not known."""
+
+    of_pixels: abc.Sequence[str] = ()
+    of_masks: abc.Sequence[str] = ()  # Things, stuff, and "no segment".
+
+    @classmethod
+    def of(cls, info: DatasetInfo | None) -> "Classes":
+        if info is None:
+            return cls()
+        names = [category.name for category in info.categories]
+        return cls(
+            names, [*(names[n] for n in info.thing_classes + info.stuff_classes), _NO_SEGMENT]
+        )
+
+    @classmethod
+    def stored(cls, file: TensorFile, ours: DatasetInfo | None) -> "Classes":
+        """What a checkpoint of ours states. Where it names no things, they are taken for `ours`."""
+        if CLASSES not in file.shapes or ours is None:
+            return cls()
+        names = json.loads(bytes(file.read(CLASSES)))
+        things = {category.name for category in ours.categories if category.is_thing}
+        if THINGS in file.shapes:
+            things = {names[number] for number in json.loads(bytes(file.read(THINGS)))}
+        void = [c.name for n, c in enumerate(ours.categories) if n == ours.ignore_label]
+        ordered = sorted(
+            (name for name in names if name not in void), key=lambda n: n not in things
+        )
+        return cls(names, [*ordered, _NO_SEGMENT])
+
+    def are_reordered(self, other: "Classes") -> bool:
+        """Whether each class of one has exactly one namesake in the other."""
+        own, others = ([name.casefold() for name in c.of_pixels] for c in (self, other))
+        return sorted(own) == sorted(others) and len(set(own)) == len(own)
 
 
 def adapt(
-    mapping: Mapping,
-    variables: abc.Mapping[str, Variable],
-    theirs: abc.Sequence[str],
-    ours: abc.Sequence[str],
+    mapping: Mapping, variables: abc.Mapping[str, Variable], theirs: Classes, ours: Classes
 ) -> dict[str, Adaptation]:
-    """New values by key. `theirs` and `ours` are class names, or empty where not known."""
+    """New values for the class layers, by key."""
+    adaptations, shapes = {}, mapping.shapes
+    for key in shapes.keys() & variables.keys():
+        old, new, rule = shapes[key], tuple(variables[key].shape), mapping.rules[key]
+        for mark, there, here in zip(
+            (_PIXEL_CLASS_LAYER, _MASK_CLASS_LAYER), theirs, ours, strict=True
+        ):
+            fits = old == (*new[:-1], len(there)) and new[-1:] == (len(here),)
+            if mark in key and fits and there != here:
+                stored = rule.convert(mapping.file.read(rule.source))
+                values = _by_class_name(stored, variables[key].numpy(), there, here)
+                adaptations[key] = Adaptation(values, _describe(theirs.of_pixels, ours.of_pixels))
+    return adaptations
+
+
+def widen_stem(mapping: Mapping, variables: abc.Mapping[str, Variable]) -> dict[str, Adaptation]:
     adaptations, shapes = {}, mapping.shapes
     for key in shapes.keys() & variables.keys():
         old, new, rule = shapes[key], tuple(variables[key].shape), mapping.rules[key]
@@ -40,20 +85,21 @@ def adapt(
             values[:, :, :3] = rule.convert(mapping.file.read(rule.source))
             note = f"{key} was widened from 3 input channels to 7. The new ones start at zero."
             adaptations[key] = Adaptation(values, note)
-        are_other_classes = ours and old[-1:] == (len(theirs),) and list(theirs) != list(ours)
-        if key.startswith(_CLASS_LAYER) and are_other_classes and old[:-1] == new[:-1]:
-            stored = rule.convert(mapping.file.read(rule.source))
-            adaptations[key] = _by_class_name(stored, variables[key].numpy(), theirs, ours)
     return adaptations
 
 
 def _by_class_name(
     stored: np.ndarray, fresh: np.ndarray, theirs: abc.Sequence[str], ours: abc.Sequence[str]
-) -> Adaptation:
-    known = {name.casefold(): number for number, name in enumerate(theirs)}
-    values, new = np.array(fresh), [name for name in ours if name.casefold() not in known]
+) -> np.ndarray:
+    known, values = {name.casefold(): n for n, name in enumerate(theirs)}, np.array(fresh)
     for number, name in enumerate(ours):
-        if name not in new:
+        if name.casefold() in known:
             values[..., number] = stored[..., known[name.casefold()]]
+    return values
+
+
+def _describe(theirs: abc.Sequence[str], ours: abc.Sequence[str]) -> str:
+    known = {name.casefold() for name in theirs}
+    new = [name for name in ours if name.casefold() not in known]
     note = f"The class layer keeps {len(ours) - len(new)} of {len(ours)} classes, matched by name."
-    return Adaptation(values, f"{note} These start fresh: {some_of(new)}." if new else note)
+    return f"{note} These start fresh: {some_of(new)}." if new else note

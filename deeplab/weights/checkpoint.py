@@ -6,8 +6,13 @@ whose leaves are the model's variables.
 """
 
 import collections
+import functools
+import posixpath
 import re
-from collections.abc import Mapping
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import keras
@@ -15,14 +20,17 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
-from deeplab.errors import DamagedError, WeightsError
+from deeplab.errors import DamagedError, DataError, WeightsError
+from deeplab.io import files
+from deeplab.io.folders import list_folder
+from deeplab.io.storage import first_line, is_remote
 from deeplab.layers.base import Layer
 from deeplab.weights.encoder import Encoder
 from deeplab.weights.tensor_file import TensorFile
 
 Variable: TypeAlias = keras.Variable | tf.Variable
 
-CONVENTIONS, CLASSES = "conventions", "classes"
+CONVENTIONS, CLASSES, THINGS = "conventions", "classes", "thing_classes"
 _GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 
@@ -67,15 +75,18 @@ def _view(variables: Mapping[str, Variable]) -> tf.train.Checkpoint:
 
 
 class CheckpointFile(TensorFile):
-    """The tensors of a checkpoint, by their keys less TensorFlow's suffix."""
+    """The tensors of a checkpoint, by their keys less TensorFlow's suffix.
+
+    TensorFlow's reader reports a failed request just as it does bad bytes, and on a bucket it
+    fetches much of the file many times. So a remote checkpoint, and any that seems damaged, is
+    copied to this machine once. Only what is wrong with that copy is damage.
+    """
 
     def __init__(self, prefix: str) -> None:
-        self.path = prefix
-        try:
-            self._reader = tf.compat.v1.train.NewCheckpointReader(prefix)
-            shapes = self._reader.get_variable_to_shape_map()
-        except (tf.errors.OpError, ValueError, RuntimeError) as error:
-            raise self._damaged(error) from None
+        self.path = self._local = prefix
+        if is_remote(prefix):
+            self._copy_here()
+        shapes = self._reading(lambda: self._reader.get_variable_to_shape_map())
         if _GRAPH not in shapes:
             raise WeightsError(f"{prefix} is a TensorFlow 1 checkpoint, which cannot be loaded.")
         self._nodes = TrackableObjectGraph.FromString(self._tensor(_GRAPH)).nodes
@@ -105,28 +116,47 @@ class CheckpointFile(TensorFile):
 
     def restore(self, variables: Mapping[str, Variable]) -> None:
         """Fills variables from the given paths, which `find` has confirmed, and no others."""
-        try:
-            _view(variables).read(self.path).expect_partial().assert_existing_objects_matched()
-        except tf.errors.OpError as error:
-            raise self._damaged(error) from None
+        view = _view(variables)
+        self._reading(
+            lambda: view.read(self._local).expect_partial().assert_existing_objects_matched()
+        )
+
+    @functools.cached_property
+    def _reader(self) -> Any:
+        return tf.compat.v1.train.NewCheckpointReader(self._local)
 
     def _tensor(self, key: str) -> Any:
-        try:
-            return self._reader.get_tensor(key)
-        except (tf.errors.OpError, IndexError, RuntimeError) as error:
-            raise self._damaged(error) from None
+        return self._reading(lambda: self._reader.get_tensor(key))
 
-    def _damaged(self, error: Exception) -> DamagedError:
-        cause = re.sub(r"\{\{.*?\}\} ", "", str(getattr(error, "message", error))).splitlines()[0]
+    def _reading(self, read: Callable[[], Any]) -> Any:
+        try:
+            return read()
+        except tf.errors.ResourceExhaustedError:
+            raise
+        except (tf.errors.OpError, IndexError, RuntimeError, ValueError) as error:
+            if self._local != self.path:
+                raise self._damaged(first_line(error).replace(self._local, self.path)) from None
+        self._copy_here()
+        return self._reading(read)
+
+    def _copy_here(self) -> None:
+        (folder, name), scratch = posixpath.split(self.path), tempfile.mkdtemp(prefix="deeplab-")
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        try:
+            for part in files.list_names(folder or "."):
+                if part == f"{name}.index" or part.startswith(f"{name}.data-"):
+                    files.download(posixpath.join(folder, part), f"{scratch}/{part}")
+        except DataError as error:  # A trainer has deleted it meanwhile.
+            raise self._damaged(str(error)) from None
+        self._local = f"{scratch}/{name}"
+        vars(self).pop("_reader", None)
+
+    def _damaged(self, cause: str) -> DamagedError:
         return DamagedError(f"{self.path} is damaged or incomplete ({cause}). Copy it again.")
 
 
 def checkpoints_in(folder: str) -> list[str]:
     """The prefixes of a folder's checkpoints, from the lowest number to the highest."""
-    if not tf.io.gfile.isdir(folder):
-        return []
-    # macOS leaves a "._" twin of each file in the archives that it makes.
-    files = (name for name in tf.io.gfile.listdir(folder) if not name.startswith("._"))
-    names = [name.removesuffix(".index") for name in files if name.endswith(".index")]
+    names = [name[: -len(".index")] for name in list_folder(folder) if name.endswith(".index")]
     names.sort(key=lambda name: ([int(digits) for digits in re.findall(r"\d+", name)][-1:], name))
     return [f"{folder.rstrip('/')}/{name}" for name in names]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import huggingface_hub
 
 from deeplab.errors import WeightsError
-from deeplab.weights import cache
+from deeplab.io import cache
 
 WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import WeightsError, some_of
-from deeplab.weights.adapt import Adaptation, adapt, stored_classes
+from deeplab.weights.adapt import Adaptation, Classes, adapt, widen_stem
 from deeplab.weights.checkpoint import CheckpointFile, Variable, variables_of
 from deeplab.weights.encoder import Encoder, is_pretrained
 from deeplab.weights.mapping import Mapping, Renames, map_tensors
@@ -34,26 +35,35 @@ def load_weights(
     complete: bool = False,
     renames: Renames = (),
     conventions: abc.Mapping[str, Any] | None = None,
-    classes: abc.Sequence[str] = (),
-    source_classes: abc.Sequence[str] = (),
+    classes: DatasetInfo | None = None,
+    source_classes: DatasetInfo | None = None,
 ) -> LoadReport:
     """Loads what fits into the named layers `items`, of which one is the "encoder".
 
     Raises `WeightsError`, with the model unchanged, if the pretrained part of the encoder would
     be left incomplete; with `complete`, if any variable would. `conventions` replaces fields of
-    those that the file brings. Without `complete`, a first convolution is widened if need be, and
-    the class layer goes by the names in `classes`, where the file or `source_classes` has its own.
+    those that the file brings. Without `complete`, a first convolution is widened if need be. The
+    class layers go by the names in `classes`, where the file or `source_classes` has its own.
     """
     file = open_weights(source) if isinstance(source, str) else source
     variables, encoder = variables_of(items), items["encoder"]
     if not any(key.startswith("encoder/") for key in variables):
         raise ValueError("The encoder has no variables yet. Call the model once before loading.")
     mapping = map_tensors(file, encoder, variables.keys(), renames)
-    theirs = source_classes or stored_classes(file)
-    adapted = {} if complete else adapt(mapping, variables, theirs, classes)
+    ours, stated = Classes.of(classes), Classes.stored(file, classes)
+    theirs = Classes.of(source_classes) if source_classes else stated
+    adapted = {} if complete else widen_stem(mapping, variables)
+    if not complete or theirs.are_reordered(ours):
+        adapted |= adapt(mapping, variables, theirs, ours)
     name = source if str(source).startswith("hf://") else file.path
     report = _compare(name, mapping, variables, adapted)
     _require_enough(report, mapping, encoder, complete)
+    # Public tables are spelt in many ways, so only the names that a checkpoint states must match.
+    if complete and stated.of_pixels not in ((), ours.of_pixels) and not stated.are_reordered(ours):
+        raise WeightsError(
+            f"{name} knows the classes {some_of(stated.of_pixels, 8)}, but the config has "
+            f"{some_of(ours.of_pixels, 8)}. Use the config that it was trained with."
+        )
 
     unchanged = [key for key in report.loaded if key not in adapted]
     for key, adaptation in adapted.items():

@@ -19,7 +19,8 @@ _ENCODER_ROOTS = ("backbone/_encoder/", "encoder/", "")
 # Where the Model Garden's own backbone is stored if its trainer did not also list it at the root.
 _GARDEN_ROOTS = re.compile(r"^model/(layer_with_weights-0|backbone)/(?=layer_with_weights-)")
 _TRAINING_STATE = re.compile(
-    r"(backbone_)?optimizer/|loss_scale/|training_weights/|global_step|classes$|save_counter|.*_SLOT/"
+    r"(backbone_)?optimizer/|loss_scale/|training_weights/|global_step|"
+    r"(thing_)?classes$|save_counter|.*_SLOT/"
 )
 
 

@@ -7,11 +7,11 @@ import urllib.parse
 from importlib import resources
 from pathlib import Path
 
-import tensorflow as tf
-
-from deeplab.datasets.files import gfile, read_json
-from deeplab.errors import WeightsError, blaming, some_of, suggest
-from deeplab.weights import archives, cache, hub
+from deeplab.errors import DataError, WeightsError, blaming, some_of, suggest
+from deeplab.io import archives, cache, placeholders, web
+from deeplab.io.files import download, exists, is_folder, read_json, status_of_file
+from deeplab.io.folders import list_folder
+from deeplab.weights import hub
 from deeplab.weights.checkpoint import CheckpointFile, checkpoints_in
 from deeplab.weights.pytorch import PyTorchFile
 from deeplab.weights.tensor_file import ModelCard, SafetensorsFile, TensorFile
@@ -27,19 +27,25 @@ def published_names() -> list[str]:
 
 def open_weights(source: str) -> TensorFile:
     """Opens any of the sources in docs/weights.md, and fetches it first if need be."""
+    try:
+        return _open_source(source)
+    except DataError as error:
+        raise WeightsError(str(error)) from None
+
+
+def _open_source(source: str) -> TensorFile:
+    if source in published_names() and not exists(source):
+        source = PUBLISHED_URL.format(source)
+    if web.is_url(placeholders.fill(source)):
+        with blaming(source.partition("?")[0]):
+            return _open_path(_fetch_web(source))
     source, _, sha256 = source.partition("#sha256=")
     source, sha256 = os.path.expanduser(source), sha256.lower()
-    is_web = source.startswith(("http://", "https://"))
-    if not is_web and source in published_names() and not gfile.exists(source):
-        source, is_web = PUBLISHED_URL.format(source), True
-    if is_web:
-        with blaming(source.partition("?")[0]):  # The query of a signed address is a secret.
-            return _open_path(_fetch_web(source, sha256))
     if source.startswith("hf://"):
         with blaming(source):
             source = hub.fetch_model(source)
-    is_checkpoint = _is_checkpoint_part(source) or gfile.exists(f"{source}.index")
-    is_file = not is_checkpoint and gfile.exists(source) and not gfile.isdir(source)
+    is_checkpoint = _is_checkpoint_part(source) or exists(f"{source}.index")
+    is_file = not is_checkpoint and exists(source) and not is_folder(source)
     if sha256 and not is_file:
         raise WeightsError(f"{source}: #sha256= needs a single file, such as an archive.")
     if is_file:
@@ -56,9 +62,13 @@ def _is_checkpoint_part(path: str) -> re.Match[str] | None:
     return re.search(r"\.(index|data-\d{5}-of-\d{5})$", path)
 
 
-def _fetch_web(url: str, sha256: str) -> str:
-    address = urllib.parse.urlsplit(url)
-    name = re.sub(r"[^\w.-]", "_", posixpath.basename(address.path)).lstrip(".") or "weights"
+def _fetch_web(source: str) -> str:
+    url, _, sha256 = placeholders.fill(source).partition("#sha256=")
+    address, sha256 = urllib.parse.urlsplit(url), sha256.lower()
+    name = re.sub(r"[^\w.-]", "_", posixpath.basename(address.path)).lstrip(".")
+    if not name or name not in source:  # Part of it is from the environment, and may be secret.
+        suffixes = (*_FILE_SUFFIXES, *archives.SUFFIXES, ".index")
+        name = "weights" + next((s for s in suffixes if name.lower().endswith(s)), "")
 
     def fill(folder: Path) -> None:
         cache.download(url, folder / name)
@@ -83,16 +93,13 @@ def _fetch_file(path: str, sha256: str) -> str:
     def fill(folder: Path) -> None:
         local = folder / name if is_remote else Path(path)
         if is_remote:
-            try:
-                gfile.copy(path, str(local))
-            except tf.errors.OpError as error:
-                raise WeightsError(f"it could not be copied: {error.message}") from None
+            download(path, str(local))
         cache.require_hash(local, sha256)
         _finish(local, folder, discard=is_remote)
 
-    stat = gfile.stat(path)
+    status = status_of_file(path)
     place = path if is_remote else os.path.abspath(path)
-    folder = cache.cached(name, f"{place} {stat.length} {stat.mtime_nsec} {sha256}", fill)
+    folder = cache.cached(name, f"{place} {status.size} {status.modified} {sha256}", fill)
     return str(folder if _is_archive(name) else folder / name)
 
 
@@ -106,15 +113,15 @@ def _finish(file: Path, folder: Path, *, discard: bool) -> None:
 
 
 def _open_path(path: str) -> TensorFile:
-    if gfile.isdir(path) and not gfile.exists(f"{path}.index"):
+    if is_folder(path) and not exists(f"{path}.index"):
         path = _choose_in(path.rstrip("/") or "/")
-        if "://" in path and not gfile.exists(f"{path}.index"):
+        if "://" in path and not exists(f"{path}.index"):
             path = _fetch_file(path, "")
     if part := _is_checkpoint_part(path):
         path = path[: part.start()]
-    if gfile.exists(f"{path}.index"):
+    if exists(f"{path}.index"):
         return CheckpointFile(path)
-    if not gfile.exists(path):
+    if not exists(path):
         hint = suggest(path, published_names(), or_else="Give a prefix, folder, file or address.")
         raise WeightsError(f"There are no weights at {path}. {hint}")
     with open(path, "rb") as file:  # Safetensors starts with a length and then JSON.
@@ -129,12 +136,10 @@ def _choose_in(folder: str) -> str:
     while True:
         if checkpoints := checkpoints_in(folder):
             return checkpoints[-1]
-        names = [
-            n.rstrip("/") for n in gfile.listdir(folder) if not n.startswith((".", "__MACOSX"))
-        ]
+        names = list_folder(folder)
         by_kind = ([n for n in names if n.lower().endswith(suffix)] for suffix in _FILE_SUFFIXES)
         files = next(filter(None, by_kind), [])
-        choices = files or [name for name in names if gfile.isdir(f"{folder}/{name}")]
+        choices = files or [name for name in names if is_folder(f"{folder}/{name}")]
         if not choices:
             raise WeightsError(f"The folder {folder} holds no checkpoint and no weights file.")
         if len(choices) > 1:
@@ -153,6 +158,6 @@ def _card_beside(path: str) -> ModelCard:
     if name not in hub.WEIGHTS_FILES:
         return ModelCard()
     try:
-        return ModelCard.parse(*(read_json(file) if gfile.exists(file) else {} for file in paths))
+        return ModelCard.parse(*(read_json(file) if exists(file) else {} for file in paths))
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise WeightsError(f"{paths[0]} is not a timm or Hugging Face config: {error}") from None

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from deeplab.config.splits import open_source
-from deeplab.datasets.scenes import SceneSource
-from deeplab.datasets.source import hold_out, sequences_of
+from deeplab.datasets.source import sequences_of
 from deeplab.errors import DataError
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from tests.support.cli import reading, tiny_flags
@@ -90,7 +89,9 @@ def test_data_that_a_video_model_cannot_use_is_refused(tmp_path):
 
 
 def test_video_is_held_out_by_sequence_or_from_the_end():
-    many, one = (SceneSource(count=20, size=9, seed=0, frames=frames) for frames in (4, 20))
-    rest, held_out = hold_out(many, 0.4, seed=0)
-    assert [len(indices) for part in (rest, held_out) for indices in sequences_of(part)] == [4] * 5
-    assert [hold_out(one, 0.15, seed=0)[1].frame(n).number for n in range(3)] == [17, 18, 19]
+    def held_out(frames):
+        scenes = {"count": 20, "size": 9, "frames": frames}
+        return open_source(DatasetOptions(generated_scenes=scenes, holdout={}), training=False)
+
+    assert {len(indices) for indices in sequences_of(held_out(4))} == {4}
+    assert [held_out(20).frame(n).number for n in range(3)] == [17, 18, 19]

@@ -123,7 +123,7 @@ class Result(NamedTuple):
         assert "Traceback" not in self.err
         assert len(self.err.splitlines()) <= 12, self.err
         for phrase in phrases:
-            assert str(phrase) in self.err
+            assert str(phrase) in self.err, self.err
         return self
 
 

@@ -77,7 +77,9 @@ def test_a_failed_start_leaves_the_runs_untouched(deeplab, finished_run, overrid
     Path("cut").write_bytes(write_records("good", [np.zeros((8, 8), int)] * 2).read_bytes()[:-9])
     before = snapshot("runs")
 
-    deeplab("train", *tiny_flags(MORE_STEPS, *overrides), *flags).refused(*phrases)
+    config, *changes = tiny_flags(MORE_STEPS, *overrides)
+    flags = flags if "--config_file" in "".join(flags) else [config, *flags]
+    deeplab("train", *flags, *changes).refused(*phrases)
 
     assert snapshot("runs") == before
     assert [path.name for path in Path("runs").iterdir()] == ["tiny"]

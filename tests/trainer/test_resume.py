@@ -12,8 +12,11 @@ import pytest
 import tensorflow as tf
 
 import deeplab as library
-from deeplab.datasets.files import gfile, read_bytes, write_bytes
 from deeplab.errors import ConfigError
+from deeplab.io import files
+from deeplab.io.files import read_bytes, write_bytes
+from deeplab.runs import checkpoints, lock
+from deeplab.runs.folder import RunFolder
 from deeplab.weights.checkpoint import checkpoint_of
 from tests.support.cli import (
     journal,
@@ -28,9 +31,7 @@ from tests.support.datasets import write_panoptic
 from tests.support.models import tiny_architecture
 from tests.support.processes import Process
 from tests.support.reference import ROOT
-from trainer import checkpoints, lock
 from trainer.job import run_job
-from trainer.run_folder import RunFolder
 
 SOLVER = "trainer_options.solver_options"
 STEPS = f"{SOLVER}.training_number_of_steps"
@@ -102,16 +103,14 @@ def test_a_save_that_dies_at_any_point_leaves_only_whole_checkpoints(tmp_path):
 
         return call
 
-    for last in range(5):  # Two parts and the state file arrive, and two parts go.
+    for last in range(6):  # Two parts and the state file arrive; the draft and two parts go.
         folder = str(tmp_path / str(last))
         value.assign(1)
         checkpoints.save(folder, checkpoint, 1, keep=1)
         value.assign(2)
         calls.clear()
-        doomed = {
-            name: dying(getattr(gfile, name), last) for name in ("rename", "remove", "rmtree")
-        }
-        with mock.patch.multiple(gfile, **doomed), pytest.raises(SystemExit):
+        doomed = {n: dying(getattr(files, n), last) for n in ("move", "remove", "write_bytes")}
+        with mock.patch.multiple(files, **doomed), pytest.raises(SystemExit):
             checkpoints.save(folder, checkpoint, 2, keep=1)
         checkpoints.remove_leftovers(folder)
 
@@ -170,7 +169,7 @@ def test_a_run_with_only_damaged_checkpoints_does_not_start_again(deeplab, finis
 def test_a_second_trainer_is_refused_but_an_evaluator_is_not(deeplab, finished):
     shutil.copytree(finished, "runs")
     flags = tiny_flags(f"{STEPS}=6", **SMALL)
-    with lock.sole_trainer("runs/tiny"):
+    with lock.RunLock("runs/tiny"):
         deeplab("train", *flags).refused("Another trainer is using runs/tiny")
         deeplab("train", *flags, "--mode=eval").succeeded()
 
@@ -178,12 +177,12 @@ def test_a_second_trainer_is_refused_but_an_evaluator_is_not(deeplab, finished):
 def test_without_file_locks_a_living_trainer_is_told_from_a_dead_one(tmp_path, monkeypatch):
     monkeypatch.setattr(lock, "_SECONDS_BETWEEN_BEATS", 0.25)
     folder = f"ram://{tmp_path.name}"
-    with lock.sole_trainer(folder), pytest.raises(ConfigError, match="Another trainer"):
-        lock.sole_trainer(folder).__enter__()
+    with lock.RunLock(folder), pytest.raises(ConfigError, match="Another trainer"):
+        lock.RunLock(folder).__enter__()
     write_bytes(f"{folder}/.heartbeat", b"of a trainer that was killed")
-    with lock.sole_trainer(folder):
+    with lock.RunLock(folder):
         assert b"killed" not in read_bytes(f"{folder}/.heartbeat")
-    assert not gfile.exists(f"{folder}/.heartbeat")
+    assert not files.exists(f"{folder}/.heartbeat")
 
 
 def test_continuous_eval_passes_over_a_checkpoint_that_is_deleted_under_it(deeplab, finished):
@@ -237,9 +236,9 @@ def test_every_path_may_be_on_another_file_system(deeplab, finished, tmp_path):
 
     entries = map(json.loads, read_bytes(f"{run}/metrics.jsonl").splitlines())
     assert [entry["step"] for entry in entries] == [2, 4, 4, 6, 6]
-    assert [name for name in gfile.listdir(run) if name.endswith(".index")] == ["ckpt-6.index"]
+    assert [name for name in files.list_names(run) if name.endswith(".index")] == ["ckpt-6.index"]
     for path in (f"{run}/report.html", f"{remote}/out/panoptic.json", f"{remote}/model/variables"):
-        assert gfile.exists(path)
+        assert files.exists(path)
     assert not list(Path().iterdir())
 
 

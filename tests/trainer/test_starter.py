@@ -44,7 +44,7 @@ def test_a_video_plan_holds_a_sequence_out_and_fits_the_depth(deeplab, recipe, l
     write_video_set("data", layout, lengths=(3, 3, 3))
     deeplab("init", "--train=data", "--output=a.textproto", "--recipe", recipe).succeeded()
 
-    experiment = Experiment.prepare(load_config("a.textproto"), "train_and_eval", "runs")
+    experiment = Experiment(load_config("a.textproto"), "train_and_eval", "runs")
 
     assert [len(source) for source in experiment.sources.values()] == [6, 3]
     farthest = experiment.config.model_options.vip_deeplab.depth_head.max_value_after_activation
@@ -62,7 +62,7 @@ def test_every_kind_of_plan_is_a_sound_config(deeplab, monkeypatch, recipe, budg
         "init", "--train=data", "--val=data", "--output=a.textproto", "--recipe", recipe
     ).succeeded()
 
-    experiment = Experiment.prepare(load_config("a.textproto"), "train_and_eval", "runs")
+    experiment = Experiment(load_config("a.textproto"), "train_and_eval", "runs")
 
     assert experiment.notes == []
     assert {c.name for c in experiment.info.categories} == {c["name"] for c in categories}

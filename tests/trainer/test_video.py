@@ -12,8 +12,8 @@ from PIL import Image
 import deeplab as library
 from deeplab.datasets.builtin import builtin_dataset
 from deeplab.datasets.scenes import SceneSource
-from deeplab.datasets.video_files import VideoFile
 from deeplab.errors import DataError
+from deeplab.io.video import VideoFile
 from deeplab.weights.checkpoint import checkpoint_of
 from tests.support.cli import VIDEO_METHODS, journal, reading, snapshot, tiny_flags
 from tests.support.models import lively_predictor, tiny_architecture

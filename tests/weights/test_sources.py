@@ -14,7 +14,8 @@ import pytest
 import tensorflow as tf
 
 from deeplab.errors import WeightsError
-from deeplab.weights import archives, sources
+from deeplab.io import archives
+from deeplab.weights import sources
 from deeplab.weights.sources import open_weights
 from tests.support.reference import RECORDED, ROOT
 

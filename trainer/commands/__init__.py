@@ -20,7 +20,12 @@ def define_config_flags(values: flags.FlagValues, *, required: bool = True) -> N
 
 def define_dataset_flags(values: flags.FlagValues) -> None:
     """How to read an annotation file or a dataset's folder."""
-    flags.DEFINE_list("stuff", [], "The classes that are regions, not countable things.", values)
+    flags.DEFINE_multi_string(
+        "stuff",
+        [],
+        "The classes that are regions, not countable things, with commas between.",
+        values,
+    )
     flags.DEFINE_string("images", "", "The photos' folder, if it is not found by itself.", values)
     flags.DEFINE_enum(
         "masks", None, ("class", "instance"), "What masks' values are: class or instance.", values

@@ -1,9 +1,11 @@
 """deeplab check"""
 
+import itertools
 import os
 
 from absl import flags
 
+from deeplab.errors import ConfigError
 from trainer.commands import define_config_flags
 
 
@@ -17,7 +19,13 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     from deeplab.config.load import load_config
     from trainer.data_check import check_data
+    from trainer.sample_sheet import is_free_for_a_sheet
 
     stem = os.path.splitext(os.path.basename(values.config_file))[0]
     config = load_config(values.config_file, values.override)
-    check_data(config, values.sheet or f"{stem}_samples.png")
+    if values.sheet and not config.HasField("train_dataset_options"):
+        raise ConfigError("--sheet has no effect without train_dataset_options. Remove it.")
+    if values.sheet and not is_free_for_a_sheet(values.sheet):
+        raise ConfigError(f"{values.sheet} exists, and is no sheet. Choose another --sheet.")
+    names = (f"{stem}_samples{f'_{n}' if n > 1 else ''}.png" for n in itertools.count(1))
+    check_data(config, values.sheet or next(filter(is_free_for_a_sheet, names)))

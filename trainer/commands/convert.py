@@ -8,8 +8,12 @@ FORMATS = ("tfrecord", "coco_panoptic")
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string(
-        "input", None, "An annotation file, a dataset's folder or TFRecords.", values, required=True
+    flags.DEFINE_multi_string(
+        "input",
+        None,
+        "An annotation file, a dataset's folder or TFRecords. May repeat.",
+        values,
+        required=True,
     )
     define_dataset_flags(values)
     flags.DEFINE_enum("format", None, FORMATS, " or ".join(FORMATS), values, required=True)
@@ -19,14 +23,15 @@ def define(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     from deeplab.datasets import convert
     from deeplab.datasets.annotated import AnnotatedSource
-    from deeplab.datasets.files import new_folder
+    from deeplab.datasets.layout import ANY
+    from deeplab.io.files import new_folder
     from trainer.dataset_flags import DatasetFlags
     from trainer.terminal import Terminal
 
     terminal, reading = Terminal(), DatasetFlags.parse(values)
-    options = reading.options(values.input, "train")
-    source = reading.open(options)
-    terminal.say(f"Converting {options.file_pattern[0]}")
+    options = reading.options(values.input, ANY)
+    source = reading.open(options, ANY)
+    terminal.say(f"Converting {', '.join(options.file_pattern)}")
     for note in source.notes:
         terminal.say(f"Note: {note}")
     write = convert.write_records if values.format == "tfrecord" else convert.write_coco_panoptic

@@ -8,11 +8,18 @@ RECIPES = ("panoptic_deeplab", "kmax_deeplab", "max_deeplab", "motion_deeplab", 
 
 
 def define(values: flags.FlagValues) -> None:
-    flags.DEFINE_string(
-        "train", None, "An annotation file, or a dataset's folder.", values, required=True
+    flags.DEFINE_multi_string(
+        "train",
+        None,
+        "An annotation file, or a dataset's folder. May repeat.",
+        values,
+        required=True,
     )
-    flags.DEFINE_string(
-        "val", None, "The same for validation. Default: a share of --train.", values
+    flags.DEFINE_multi_string(
+        "val",
+        [],
+        "The same for validation. Default: that of --train, or else a share of it.",
+        values,
     )
     define_dataset_flags(values)
     flags.DEFINE_enum("recipe", RECIPES[0], RECIPES, f"The method: {', '.join(RECIPES)}.", values)

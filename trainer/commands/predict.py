@@ -2,7 +2,7 @@
 
 from absl import flags
 
-from deeplab.errors import ConfigError, DataError
+from deeplab.errors import ConfigError, DataError, some_of
 from trainer.commands import define_model_flags
 
 
@@ -22,34 +22,42 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from deeplab.datasets.files import gfile
-    from deeplab.inference.batch import find_inputs, predict_all
+    from deeplab.inference.batch import find_inputs, output_folder, predict_all
     from deeplab.inference.sequences import find_clips, track_all
     from trainer.model_flags import load_predictor
     from trainer.terminal import Terminal
 
     terminal, folder = Terminal(), values.output.rstrip("/")
-    if gfile.exists(f"{folder}/panoptic.json"):
-        raise ConfigError(f"{folder}/panoptic.json exists already. Choose another --output.")
-    inputs = find_inputs(values.input)
-    predictor, are_videos = load_predictor(values), [file.is_video for file in inputs]
-    as_frames = bool(predictor.tracker) if values.track is None else values.track
-    if as_frames or all(are_videos):
-        clips = find_clips(inputs)
-        for gap in (gap for clip in clips for gap in clip.gaps):
-            terminal.say(f"Note: {gap}. Tracks may break there.")
-        with terminal.progress("Frames", sum(c.length for c in clips), quiet_start=True) as advance:
-            faults = track_all(predictor, clips, folder, advance)
-        count, what, files = len(clips), "sequences", "panoptic_maps/, panoptic.json, panoptic/"
-    elif any(are_videos):
+    inputs, left_out = find_inputs(values.input)
+    are_videos = [file.is_video for file in inputs]
+    if values.track is False and any(are_videos):
+        raise ConfigError("--notrack has no effect on a video, which is always tracked. Remove it.")
+    predictor = load_predictor(values)
+    as_frames = all(are_videos) or (
+        bool(predictor.tracker) if values.track is None else values.track
+    )
+    if any(are_videos) and not as_frames:
         raise ConfigError(
             "--input has both videos and photos. Predict on them apart, or pass --track."
         )
-    else:
-        with terminal.progress("Photos", len(inputs), quiet_start=True) as advance:
-            faults = predict_all(predictor, inputs, folder, advance)
-        count, what, files = len(inputs), "photos", "panoptic.json, panoptic/"
+    with output_folder(folder):
+        if as_frames:
+            clips = find_clips(inputs)
+            for gap in (gap for clip in clips for gap in clip.gaps):
+                terminal.say(f"Note: {gap}. Tracks may break there.")
+            frames = sum(clip.length for clip in clips)
+            with terminal.progress("Frames", frames, quiet_start=True) as advance:
+                faults = track_all(predictor, clips, folder, advance)
+            count, what, files = len(clips), "sequences", "panoptic_maps/, panoptic.json, panoptic/"
+        else:
+            with terminal.progress("Photos", len(inputs), quiet_start=True) as advance:
+                faults = predict_all(predictor, inputs, folder, advance)
+            count, what, files = len(inputs), "photos", "panoptic.json, panoptic/"
     if done := count - len(faults):
         terminal.say(f"Wrote {files} and overlays/ to {folder}. {what.title()}: {done:,}")
+    if left_out:
+        terminal.say(
+            f"Left out, as hidden or not photos: {len(left_out):,} ({some_of(left_out, 20)})"
+        )
     if faults:
         raise DataError("\n  ".join([f"{len(faults)} of {count} {what} failed.", *faults]))

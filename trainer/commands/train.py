@@ -2,6 +2,7 @@
 
 from absl import flags
 
+from deeplab.errors import ConfigError
 from trainer.commands import define_config_flags
 
 MODES = ("train", "eval", "train_and_eval", "continuous_eval")
@@ -27,6 +28,9 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    if values.profile_steps and "train" not in values.mode:
+        raise ConfigError(f"--profile_steps has no effect with --mode {values.mode}. Remove it.")
+
     from deeplab.config.load import load_config
     from trainer.job import run_job
 

@@ -2,9 +2,10 @@
 
 import base64
 import io
+import itertools
+import math
 from collections.abc import Mapping, Sequence
 from importlib import resources
-from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
@@ -13,16 +14,17 @@ from PIL import Image
 from rich.table import Table
 
 from deeplab.architectures.base import Architecture
-from deeplab.datasets.files import gfile, read_bytes, write_bytes
+from deeplab.errors import redact
+from deeplab.io.files import exists, read_bytes, write_bytes
+from deeplab.runs.folder import RunFolder
+from deeplab.runs.journal import Entry
 from trainer.overview import describe_model
 from trainer.report.gallery import Gallery
-from trainer.run_folder import RunFolder
 from trainer.tables import SCORE_TITLES, percent
-
-Entry = Mapping[str, Any]
 
 
 def write_report(
+    path: str,
     folder: RunFolder,
     architecture: Architecture,
     entries: Sequence[Entry],
@@ -30,8 +32,8 @@ def write_report(
     gallery: Gallery,
 ) -> None:
     """`entries` are those of metrics.jsonl. The other arguments are of the last evaluation."""
-    latest = next(entry for entry in reversed(entries) if entry["split"] == "eval")
-    losses = {key for entry in entries for key in entry if key.endswith("_loss")}
+    latest = next(entry for entry in reversed(entries) if entry.split == "eval")
+    losses = {key for entry in entries for key in entry.figures if key.endswith("_loss")}
     shown = sorted(key for key in losses if key.startswith("train") or "total" in key)
     charts = {
         "Losses": _chart(entries, {key: key.replace("_", " ")[:-5] for key in shown}, log=True),
@@ -42,7 +44,8 @@ def write_report(
         name=architecture.config.experiment_name,
         model=describe_model(architecture),
         latest=latest,
-        scores={title: latest[k] for k, title in SCORE_TITLES.items() if latest.get(k) is not None},
+        scores={t: v for k, t in SCORE_TITLES.items() if (v := latest.figures.get(k)) is not None},
+        changes=[entry.step for entry in _changes(entries)],
         charts={title: chart for title, chart in charts.items() if chart},
         headings=[column.header for column in table.columns] if table else [],
         rows=list(zip(*(c.cells for c in table.columns), strict=True)) if table else [],
@@ -56,7 +59,18 @@ def write_report(
         percent=percent,
         jpeg=_jpeg,
     )
-    write_bytes(folder.report_path, page.encode(errors="replace"))
+    write_bytes(path, page.encode(errors="replace"))
+
+
+def _changes(entries: Sequence[Entry]) -> list[Entry]:
+    """The evaluations whose scores do not compare with the ones before."""
+    evaluations = itertools.pairwise(entry for entry in entries if entry.split == "eval")
+    return [
+        new
+        for old, new in evaluations
+        if old.validation not in ("", new.validation)
+        or old.figures["images"] != new.figures["images"]
+    ]
 
 
 def _chart(
@@ -64,12 +78,21 @@ def _chart(
 ) -> str:
     figure = Figure(figsize=(5.4, 3.3), layout="constrained")
     axes = figure.subplots()
+    changes = _changes(entries)
     for key, label in curves.items():
-        if points := [(e["step"], factor * e[key]) for e in entries if e.get(key) is not None]:
+        points: list[tuple[float, float]] = []
+        for entry in entries:
+            if (value := entry.figures.get(key)) is not None:
+                gap = [(math.nan, math.nan)] if entry in changes else []  # No line across one.
+                points += [*gap, (entry.step, factor * value)]
+        if points:
             marker = "o" if len(points) < 25 else ""
             axes.plot(*zip(*points, strict=True), label=label, marker=marker, markersize=4)
     if not axes.lines:
         return ""
+    for number, entry in enumerate(changes):
+        label = "" if number else "validation changed"
+        axes.axvline(entry.step, color="grey", linestyle="--", linewidth=1, label=label)
     axes.set(xlabel="Step", yscale="log" if log else "linear")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.spines[["top", "right"]].set_visible(False)
@@ -89,4 +112,4 @@ def _data_url(kind: str, content: io.BytesIO) -> str:
 
 
 def _text_of(path: str) -> str:
-    return read_bytes(path).decode() if gfile.exists(path) else ""
+    return redact(read_bytes(path).decode()) if exists(path) else ""

@@ -4,20 +4,25 @@ import dataclasses
 import posixpath
 import shlex
 import string
+from collections.abc import Sequence
 from importlib import resources
 
 from google.protobuf import text_format
 
 from deeplab.config.load import quote
 from deeplab.datasets.annotated import AnnotatedSource
-from deeplab.datasets.files import gfile, write_bytes
+from deeplab.datasets.formats.base import Annotations
 from deeplab.datasets.formats.masks import Masks
+from deeplab.datasets.holdout import choose_seed, hold_out
 from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.source import Source, hold_out
+from deeplab.datasets.layout import has_own_split
+from deeplab.datasets.source import Source, Subset
 from deeplab.datasets.survey import Survey
-from deeplab.errors import ConfigError, blaming, some_of
+from deeplab.errors import blaming, some_of
+from deeplab.io.files import require_unused, write_bytes
+from deeplab.io.index import FileIndex
 from deeplab.protos.dataset_pb2 import DatasetOptions
-from trainer.dataset_flags import DatasetFlags
+from trainer.dataset_flags import DatasetFlags, anchored
 from trainer.starter import centers
 from trainer.starter.plan import Plan, budget_here
 from trainer.terminal import Terminal
@@ -32,26 +37,23 @@ class _Split:
 
 
 def write_starter_config(
-    output: str, *, train: str, val: str | None, reading: DatasetFlags, recipe: str
+    output: str, *, train: Sequence[str], val: Sequence[str], reading: DatasetFlags, recipe: str
 ) -> None:
-    if gfile.exists(output):
-        raise ConfigError(f"{output} exists already. Delete it, or choose another --output.")
-    say = Terminal().say
+    require_unused(output)
+    say, flag = Terminal().say, "--val" if val else "--train"
     with blaming("--train"):
-        training = _open(reading, reading.options(train, "train"))
+        training = _open(reading, reading.options(train, "train"), "train")
         say(f"Read {_title(training)}")
-        if not val:
-            share = training.options.holdout.share = 0.15
-            parts = hold_out(training.source, share, training.options.holdout.seed)
-            training, evaluation = (_Split(training.options, part) for part in parts)
+        if not (val := val or [path for path in train if has_own_split(anchored(path), "val")]):
+            training, evaluation = _hold_out(training)
         survey = Survey.of(training.source)
     info = training.source.info
-    with blaming("--val" if val else "--train"):
+    with blaming(flag):
         if val:
             options = reading.options(val, "val")
             if training.options.mask_kind:
                 options.mask_kind = training.options.mask_kind
-            evaluation = _open(reading, options, info)
+            evaluation = _open(reading, options, "val", info)
             say(f"Read {_title(evaluation)}")
         evaluation.source[0]
 
@@ -87,7 +89,7 @@ def write_starter_config(
         say(f"Note: {note}")
     say(f"Images: {len(training.source):,} to train on, {len(evaluation.source):,} to evaluate on")
     if not val:
-        say("  With no --val, a seeded share of --train is held out for evaluation.")
+        say("  With no validation split, a share of --train is held out. A photo keeps its side.")
     for kind, classes in (("Things", info.thing_classes), ("Stuff", info.stuff_classes)):
         say(f"{kind}: {some_of([info.categories[n].name for n in classes], 12) or 'none'}")
     say(
@@ -100,22 +102,39 @@ def write_starter_config(
 
 
 def _open(
-    reading: DatasetFlags, options: DatasetOptions, known: DatasetInfo | None = None
+    reading: DatasetFlags, options: DatasetOptions, split: str, known: DatasetInfo | None = None
 ) -> _Split:
-    source = reading.open(options, known)
-    if isinstance(source, AnnotatedSource) and isinstance(source.files[0], Masks):
-        options.mask_kind = source.files[0].kind  # So that more data cannot change the reading.
+    source = reading.open(options, split, known)
+    kinds = {file.kind if isinstance(file, Masks) else "" for file in _files_of(source)}
+    if len(kinds) == 1 and (kind := kinds.pop()):
+        options.mask_kind = kind  # So that more data cannot change the reading.
     return _Split(options, source)
 
 
+def _hold_out(whole: _Split) -> tuple[_Split, _Split]:
+    photos, holdout = whole.source.identify(FileIndex()), whole.options.holdout
+    holdout.share = 0.15
+    if seed := choose_seed(photos, holdout.share):
+        holdout.seed = seed
+    held = hold_out(photos, holdout.share, seed)
+    rest = sorted(set(range(len(photos))) - set(held))
+    return _Split(whole.options, Subset(whole.source, rest)), _Split(
+        whole.options, Subset(whole.source, held)
+    )
+
+
+def _files_of(source: Source) -> Sequence[Annotations]:
+    return source.files if isinstance(source, AnnotatedSource) else []
+
+
 def _title(split: _Split) -> str:
-    source = split.source
-    kind = source.files[0].title if isinstance(source, AnnotatedSource) else "TFRecords"
-    return f"{split.options.file_pattern[0]} as {kind}"
+    titles = [f"{file.origin} as {file.title}" for file in _files_of(split.source)]
+    return ", ".join(titles) or f"{', '.join(split.options.file_pattern)} as TFRecords"
 
 
 def _states_kinds(split: _Split) -> bool:
-    return not isinstance(split.source, AnnotatedSource) or split.source.files[0].states_kinds
+    files = _files_of(split.source)
+    return not files or any(file.states_kinds for file in files)
 
 
 def _source_lines(options: DatasetOptions) -> str:

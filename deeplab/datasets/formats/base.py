@@ -11,7 +11,6 @@ from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.info import Category, DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Frame
-from deeplab.errors import DataError, suggest
 
 
 class Item(NamedTuple):
@@ -33,7 +32,7 @@ class Annotations(abc.ABC):
     depths: Sequence[str] = ()  # Each item's depth file, or "" where that is missing.
 
     def __init__(self, path: str) -> None:
-        self.path = path
+        self.path = self.origin = path  # They differ if a list picks from a folder.
         self.items: Sequence[Item] = ()
         self.notes: list[str] = []  # What was decided or passed over, for the user to see.
 
@@ -61,10 +60,6 @@ class Annotations(abc.ABC):
 
 def with_stuff(categories: Sequence[Category], stuff: Collection[str]) -> list[Category]:
     """Makes the named categories stuff, and all others things."""
-    names = [category.name for category in categories]
-    for name in stuff:
-        if name not in names:
-            raise DataError(f"--stuff: there is no class {name!r}. {suggest(name, names)}")
     return [category._replace(is_thing=category.name not in stuff) for category in categories]
 
 

@@ -10,10 +10,10 @@ from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.formats import coco_json
 from deeplab.datasets.formats.base import Annotations, with_stuff
 from deeplab.datasets.formats.shapes import Rle, Shape, paint_runs, parse_shape, runs_of
-from deeplab.datasets.images import MAX_PIXELS, read_photo
 from deeplab.datasets.info import BACKGROUND, Category, DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.errors import DataError, blaming, some_of
+from deeplab.io.images import MAX_PIXELS, read_photo
 from deeplab.ops.runs import distinct
 from deeplab.types import Size
 

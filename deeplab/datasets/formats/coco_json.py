@@ -6,11 +6,11 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from deeplab.datasets.folders import Finder
 from deeplab.datasets.formats.base import Item, flag_shared_photos
 from deeplab.datasets.info import Category
 from deeplab.datasets.layout import find_folder
 from deeplab.errors import DataError, blaming
+from deeplab.io.folders import Finder
 
 
 @contextlib.contextmanager

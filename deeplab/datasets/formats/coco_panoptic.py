@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.folders import Finder
 from deeplab.datasets.formats import coco_json
 from deeplab.datasets.formats.base import Annotations, Item, with_stuff
-from deeplab.datasets.images import read_segment_ids
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.layout import find_folder
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.errors import DataError, some_of
+from deeplab.io.folders import Finder
+from deeplab.io.images import read_segment_ids
 from deeplab.ops.runs import distinct
 
 

@@ -3,8 +3,6 @@
 import posixpath
 import re
 
-from deeplab.datasets.files import gfile, read_json
-from deeplab.datasets.folders import images_in
 from deeplab.datasets.formats import coco_json
 from deeplab.datasets.formats.base import Annotations
 from deeplab.datasets.formats.coco_instances import CocoInstances, compact
@@ -13,9 +11,11 @@ from deeplab.datasets.formats.masks import Masks
 from deeplab.datasets.formats.pairs import LABEL_TAG
 from deeplab.datasets.formats.street_scenes import Cityscapes
 from deeplab.datasets.formats.video import DVPS_NAME, CityscapesDvps, SemKittiDvps, Step
-from deeplab.datasets.images import open_image
-from deeplab.datasets.layout import INSTANCES, twins_of
-from deeplab.errors import ConfigError, DataError
+from deeplab.datasets.layout import INSTANCES, VOC_LISTS, label_folders, twins_of
+from deeplab.errors import ConfigError, DataError, some_of
+from deeplab.io.files import is_folder, read_json, read_text
+from deeplab.io.folders import images_in
+from deeplab.io.images import open_image
 
 
 def open_annotations(
@@ -26,8 +26,10 @@ def open_annotations(
     mask_kind: str = "",
     labelled: bool = True,
 ) -> Annotations:
-    if gfile.isdir(path):
+    if is_folder(path):
         found = _open_folder(path, image_dir, mask_kind)
+    elif f"/{VOC_LISTS}/" in f"/{path}":
+        found = _open_list(path, image_dir, mask_kind)
     else:
         found = _open_json(path, image_dir, label_dir, labelled)
     if label_dir and not isinstance(found, CocoPanoptic):
@@ -49,6 +51,22 @@ def _open_json(path: str, image_dir: str, label_dir: str, labelled: bool) -> Ann
     file = CocoPanoptic(path, content, label_dir)
     file.find_photos(image_dir, labelled=labelled)
     return file
+
+
+def _open_list(path: str, image_dir: str, mask_kind: str) -> Annotations:
+    root = path.rpartition(VOC_LISTS)[0].rstrip("/") or "."
+    if len(folders := label_folders(root)) != 1:
+        raise DataError(f"{path} lists masks, but {root} has no SegmentationClass/ to hold them.")
+    folder = f"{root}/{folders[0]}"
+    masks = {posixpath.splitext(name)[0]: name for name in images_in(folder)}
+    wanted = [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    if not (names := [masks[name] for name in wanted if name in masks]):
+        raise DataError(f"{path} lists none of the masks in {folder}. Export it again.")
+    found = Masks(folder, names, image_dir, [], mask_kind, whole=False)
+    if missing := [name for name in wanted if name not in masks]:
+        found.notes.append(f"{some_of(missing, 3)} in {path} has no mask, and is left out.")
+    found.origin = path
+    return found
 
 
 def _open_folder(path: str, image_dir: str, mask_kind: str) -> Annotations:

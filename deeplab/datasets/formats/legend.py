@@ -4,10 +4,10 @@ import csv
 import re
 from typing import NamedTuple
 
-from deeplab.datasets.files import read_text
-from deeplab.datasets.folders import Finder
 from deeplab.datasets.layout import folders_around
 from deeplab.errors import DataError
+from deeplab.io.files import read_text
+from deeplab.io.folders import Finder
 
 FILE_NAMES = (
     "labelmap.txt",

@@ -7,16 +7,16 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.folders import images_in
 from deeplab.datasets.formats.base import with_stuff
 from deeplab.datasets.formats.legend import find_legend
 from deeplab.datasets.formats.pairs import LabelImages, best_twin
-from deeplab.datasets.images import open_image
 from deeplab.datasets.info import BACKGROUND, Category, DatasetInfo
 from deeplab.datasets.layout import CLASSES, INSTANCES, twins_of
-from deeplab.datasets.parallel import map_in_order
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.errors import DataError, some_of
+from deeplab.io.folders import images_in
+from deeplab.io.images import open_image
+from deeplab.io.parallel import map_in_order
 from deeplab.ops.runs import distinct, find_runs
 
 MASK_KINDS = ("class", "instance")
@@ -39,9 +39,16 @@ def read_mask(path: str) -> tuple[np.ndarray, bool]:
 
 class Masks(LabelImages):
     def __init__(
-        self, path: str, labels: Sequence[str], image_dir: str, beside: Sequence[str], kind: str
+        self,
+        path: str,
+        labels: Sequence[str],
+        image_dir: str,
+        beside: Sequence[str],
+        kind: str,
+        *,
+        whole: bool = True,
     ) -> None:
-        super().__init__(path, labels, image_dir, beside)
+        super().__init__(path, labels, image_dir, beside, whole=whole)
         self._legend, self._stated_kind = find_legend(path), kind
         self.declared = [Category(n, name, False) for n, name in sorted(self._legend.names.items())]
         twins = {} if kind == "instance" else twins_of(path, INSTANCES)

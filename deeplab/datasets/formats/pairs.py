@@ -5,10 +5,10 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
-from deeplab.datasets.folders import fold, images_in
 from deeplab.datasets.formats.base import Annotations, Item
 from deeplab.datasets.layout import LABELS, PHOTOS, twins_of
 from deeplab.errors import DataError, some_of
+from deeplab.io.folders import fold, images_in
 
 _LABEL_TAGS = r"gtfine_\w+|masks?|labels?|seg|segmentation|gt|l|inst|instances?"
 _TAGS = rf"{_LABEL_TAGS}|leftimg8bit|capture|image|img|rgb"
@@ -54,9 +54,18 @@ class LabelImages(Annotations):
     """A folder with one label image for each photo."""
 
     def __init__(
-        self, path: str, labels: Sequence[str], image_dir: str, beside: Sequence[str] = ()
+        self,
+        path: str,
+        labels: Sequence[str],
+        image_dir: str,
+        beside: Sequence[str] = (),
+        *,
+        whole: bool = True,
     ) -> None:
-        """`labels` are relative to `path`, and so are the photos that lie `beside` them."""
+        """`labels` are relative to `path`, and so are the photos that lie `beside` them.
+
+        Unless `labels` are the `whole` folder's, the photos that are left over are another split's.
+        """
         super().__init__(path)
         self.labels = [f"{path}/{label}" for label in labels]
         if beside and not image_dir:
@@ -80,7 +89,7 @@ class LabelImages(Annotations):
             return Item(str(number), label, "", f"{fault} Give it one, or remove the mask.")
 
         self.items = [item(number, label) for number, label in enumerate(labels, start=1)]
-        if spare := sorted(set(folders[folder]) - set(photos.values())):
+        if whole and (spare := sorted(set(folders[folder]) - set(photos.values()))):
             self.notes.append(f"{some_of(spare, 3)} in {folder} has no mask, and is left out.")
 
 

@@ -10,9 +10,9 @@ from deeplab.datasets.builtin import builtin_dataset
 from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.formats.base import with_stuff
 from deeplab.datasets.formats.pairs import LabelImages
-from deeplab.datasets.images import read_segment_ids
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.io.images import read_segment_ids
 from deeplab.ops.runs import distinct
 
 

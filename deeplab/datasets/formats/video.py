@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from deeplab.datasets.formats.street_scenes import CITYSCAPES, TRAINED_IDS, PublicDataset
-from deeplab.datasets.images import open_image, read_segment_ids
 from deeplab.datasets.source import Frame
 from deeplab.errors import DataError
+from deeplab.io.images import open_image, read_segment_ids
 
 DVPS_NAME = re.compile(r"(\d+)_(\d+)_")
 """SEQUENCE_FRAME_ and then anything."""

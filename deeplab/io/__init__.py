@@ -1,0 +1,1 @@
+"""Bytes, JSON, photos and video, on a disk, in a bucket or at a web address."""

@@ -1,0 +1,1 @@
+"""The folder of a run: its format, checkpoints, journal, lock and examples."""
