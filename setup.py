@@ -1,6 +1,12 @@
 """Builds the `deeplab` library, the `trainer` runner and the recipes in configs/."""
 
+import runpy
+
 from setuptools import find_packages, setup
+
+# Otherwise pip would search for minutes, and then blame a dependency.
+if fault := runpy.run_path("trainer/platforms.py")["platform_fault"]():
+    raise SystemExit(fault)
 
 ONNX = ["onnxruntime>=1.18", "tf2onnx>=1.17"]
 

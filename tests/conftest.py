@@ -5,6 +5,7 @@ import threading
 import hypothesis
 import pytest
 
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # The expected values are a CPU's.
 importlib.import_module("deeplab")  # It sets TensorFlow's environment, so it has to come first.
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25)

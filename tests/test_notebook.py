@@ -11,6 +11,15 @@ shutil.make_archive(PUBLISHED, "gztar", run_folder / "best")
 sources.PUBLISHED_URL, PUBLISHED_CONFIG = {url!r} + "/{{}}.tar.gz", config
 """
 
+# Colab, whose upload box is cancelled.
+COLAB = """
+import sys, types
+asked = []
+files = types.SimpleNamespace(upload=lambda: asked.append(1) or {})
+sys.modules["google.colab"] = types.SimpleNamespace(files=files)
+"""
+UPLOADS = "assert not asked\nUPLOAD = True\nassert upload() is None and asked"
+
 
 def test_the_notebook_runs_from_top_to_bottom(tmp_path, monkeypatch, server):
     monkeypatch.chdir(tmp_path)
@@ -25,6 +34,8 @@ def test_the_notebook_runs_from_top_to_bottom(tmp_path, monkeypatch, server):
     (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     settings.source += f"\nOVERRIDES = {small}"
     notebook.cells.insert(-1, nbformat.v4.new_code_cell(STAND_IN.format(url=server.url)))
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(COLAB))
+    notebook.cells.append(nbformat.v4.new_code_cell(UPLOADS))
 
     NotebookClient(notebook, timeout=600).execute()
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from absl import flags
 
 from deeplab.errors import UserError, suggest
+from trainer.platforms import platform_fault
 from trainer.stopping import Stopped
 from trainer.streams import forgiving_streams
 
@@ -52,6 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(name: str, arguments: Sequence[str]) -> None:
+    if fault := platform_fault():
+        raise UserError(fault)
     command = importlib.import_module(f"trainer.commands.{name}")
     values, operands = flags.FlagValues(), getattr(command, "OPERANDS", "")
     values.set_gnu_getopt()

@@ -10,6 +10,7 @@ import orbit
 from deeplab.datasets.source import Example, Source, sequences_of
 from deeplab.inference.predictor import Predictor
 from deeplab.io.parallel import map_in_order
+from trainer.distributed.workers import Workers
 from trainer.pictures import save_pictures
 from trainer.raw_predictions import RawWriter
 from trainer.report.gallery import Gallery
@@ -17,7 +18,6 @@ from trainer.scoring import Examiner, Finding, Tally
 from trainer.stopping import Stopped, StopRequest
 from trainer.terminal import Advance
 from trainer.validation_digest import ValidationDigest, example_digest
-from trainer.workers import Workers
 
 Round = list[tuple[int, Example]]
 

@@ -23,18 +23,19 @@ from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.weights.checkpoint import CheckpointFile
 from deeplab.weights.load import load_weights
 from trainer import overview, restore, runner_utils
+from trainer.distributed.strategy import Devices, check_batch_size, choose_devices
+from trainer.distributed.workers import Workers
 from trainer.eval_loop import Evaluator
 from trainer.experiment import Experiment, require_same_job
+from trainer.launching import steps_per_launch
 from trainer.memory import EVALUATION, TRAINING, explaining_memory
 from trainer.recorder import Recorder
 from trainer.saver import Saver
 from trainer.scoring import Tally
 from trainer.step import TrainingStep
 from trainer.stopping import StopRequest
-from trainer.strategy import Devices, check_batch_size, choose_devices
 from trainer.terminal import Terminal
 from trainer.train_loop import Trainer
-from trainer.workers import Workers
 
 _STEPS_BEFORE_PROFILE = 4  # These compile and fill buffers.
 
@@ -263,6 +264,7 @@ class Job:
                 seed=self._options.seed,
                 first_step=self.step,
                 passes=step.passes,
+                steps_per_batch=steps_per_launch(step, self._devices.strategy),
                 input_context=input_context,
             )
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import tensorflow as tf
 from absl import flags
 
 from deeplab.errors import ConfigError
 from deeplab.inference.predictor import Predictor
+from deeplab.ops import gpus
 from deeplab.runs.folder import RunFolder
 from trainer.terminal import Terminal
 
@@ -21,6 +23,9 @@ def load_predictor(values: flags.FlagValues, overrides: Sequence[str] = ()) -> P
             which = "the best checkpoint"
     elif values.run or not (config_file and checkpoint):
         raise ConfigError("Give either --run DIR, or both --config_file and --checkpoint.")
+    if missing := gpus.missing_kernels():
+        Terminal().say(f"Note: {missing} The CPU is used instead.")
+        tf.config.set_visible_devices([], "GPU")
     predictor = Predictor.from_config(config_file, checkpoint, [*values.override, *overrides])
     Terminal().say(f"Using {which}: {checkpoint}")
     return predictor

@@ -66,6 +66,7 @@ def create_dataset(
     seed: int = 0,
     first_step: int = 0,
     passes: int = 1,
+    steps_per_batch: int = 1,
     input_context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
     """Endless augmented `Batch`es for training, or one pass of `EvalBatch`es.
@@ -93,6 +94,7 @@ def create_dataset(
         batch_size=batch_size // passes,
         seed=seed,
         first_step=first_step * passes,
+        steps_per_batch=steps_per_batch,
         keep_instances=keep_instances,
         copy_paste=create_copy_paste(dataset_config),
         context=input_context,

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 
 from deeplab.errors import UserError
+from trainer.distributed.workers import Workers
 from trainer.recorder import Recorder
 from trainer.step import TrainingStep
 from trainer.stopping import Stopped, StopRequest
-from trainer.workers import Workers
 
 
 class Saver:

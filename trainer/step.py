@@ -1,5 +1,6 @@
 """One training step: targets, network, losses and update."""
 
+import math
 from typing import NamedTuple
 
 import keras
@@ -62,7 +63,9 @@ class TrainingStep:
         self._architecture, self._global_step = architecture, global_step
         self._options = options = architecture.config.trainer_options
         self._solver = solver = options.solver_options
-        self._target_options = create_target_options(architecture.config.train_dataset_options)
+        split = architecture.config.train_dataset_options
+        self._target_options = create_target_options(split)
+        self.pixels = split.batch_size * math.prod(split.crop_size)  # Of a whole batch.
         self.passes, self.shortfalls = options.accumulation_steps, architecture.shortfalls
         decay = [WEIGHT_DECAY_LOSS] if solver.weight_decay else []
         self.loss_names = [*architecture.loss_names, *decay, TOTAL_LOSS]

@@ -26,7 +26,7 @@ class StopRequest:
     @property
     def number(self) -> int:
         """Of the signal, once one has come. A closed pipe counts as SIGPIPE."""
-        return self._number or signal.SIGPIPE * is_output_closed()
+        return self._number or (signal.SIGPIPE if is_output_closed() else 0)
 
     @contextlib.contextmanager
     def listening(self, has_unsaved_steps: Callable[[], bool]) -> Iterator[None]:

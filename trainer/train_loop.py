@@ -10,42 +10,15 @@ import orbit
 import tensorflow as tf
 
 from deeplab.errors import TrainingError
-from deeplab.ops.quiet import start_xla
-from deeplab.ops.replicas import on_replicas
+from trainer.distributed.strategy import Devices
+from trainer.launching import Launcher
 from trainer.pace import InputWatch, Pace
 from trainer.runner_utils import create_loss_metric_dict
 from trainer.step import TOTAL_LOSS, StepReport, TrainingStep
-from trainer.strategy import Devices
 from trainer.terminal import Advance
 
 # Reading a step's results makes the host wait for the device, so it is not done after each.
 _SECONDS_BETWEEN_READS = 0.5
-
-
-def create_program(
-    step: TrainingStep, strategy: tf.distribute.Strategy, *, xla: bool
-) -> Callable[[Callable[[], Any]], Any]:
-    """A function that takes one step, on batches from the function that it is given."""
-    if xla:
-        start_xla()
-    if step.passes == 1:
-        whole = on_replicas(step.__call__, strategy, xla=xla)
-        return lambda next_batch: whole(next_batch())
-    examine, add, apply = (
-        on_replicas(function, strategy, xla=xla) for function in (step.examine, _add, step.apply)
-    )
-
-    def in_passes(next_batch: Callable[[], Any]) -> Any:
-        total = examine(next_batch(), tf.constant(0))
-        for number in range(1, step.passes):
-            total = add(total, examine(next_batch(), tf.constant(number)))
-        return apply(total)
-
-    return in_passes
-
-
-def _add(first: Any, second: Any) -> Any:
-    return tf.nest.map_structure(tf.add, first, second)
 
 
 class Trainer(orbit.StandardTrainer):
@@ -67,9 +40,10 @@ class Trainer(orbit.StandardTrainer):
         options = orbit.StandardTrainerOptions(use_tf_function=False, use_tf_while_loop=False)
         super().__init__(dataset, options)
         self.advance: Advance = lambda done, status="": None
-        self._step, self._strategy, self._global_step = step, devices.strategy, global_step
+        self._step, self._global_step = step, global_step
         self._workers, self._between_steps, self._say = devices.workers, between_steps, say
-        self._program = create_program(step, devices.strategy, xla=xla)
+        self._launcher = Launcher(step, devices.strategy, global_step, xla=xla)
+        self._waiting_steps = 0
         self._batch_size, self._max_nonfinite_steps = batch_size, max_nonfinite_steps
         self._input_watch = InputWatch(say)
         self._means = create_loss_metric_dict(step.loss_names, prefix="train_")
@@ -83,17 +57,25 @@ class Trainer(orbit.StandardTrainer):
         self._last_read = time.monotonic()
 
     def train_step(self, iterator: Iterator[Any]) -> None:
-        self._between_steps()
+        if not self._waiting_steps:
+            self._between_steps()
+        self._waiting_steps += 1
+        self._batches = iterator
+        if self._waiting_steps == self._launcher.room:
+            self._launch()
+
+    def _launch(self) -> None:
+        count, self._waiting_steps = self._waiting_steps, 0
         with tf.profiler.experimental.Trace("train", step_num=next(self._launches), _r=1):
-            reports = self._program(lambda: self._next_batch(iterator))
-        self._unread.append(self._strategy.experimental_local_results(reports)[0])
-        self._global_step.assign_add(1)
+            self._unread.append(self._launcher(self._next_batch, count))
         overdue = time.monotonic() - self._last_read >= _SECONDS_BETWEEN_READS
         at_risk = self._skipped_in_a_row or len(self._unread) >= self._max_nonfinite_steps
         if overdue or at_risk or self._workers.count > 1:  # Workers must give up together.
             self._read_reports()
 
     def train_loop_end(self) -> dict[str, float]:
+        if self._waiting_steps:
+            self._launch()
         self._read_reports()
         return {}
 
@@ -112,9 +94,9 @@ class Trainer(orbit.StandardTrainer):
         self._start_window()
         return summary
 
-    def _next_batch(self, iterator: Iterator[Any]) -> Any:
+    def _next_batch(self) -> Any:
         start = time.monotonic()
-        batch = next(iterator)
+        batch = next(self._batches)
         self._waited_since_read += time.monotonic() - start
         return batch
 
@@ -127,7 +109,7 @@ class Trainer(orbit.StandardTrainer):
     def _read_reports(self) -> None:
         if not self._unread:
             return
-        reports, self._unread = [StepReport(*map(np.asarray, r)) for r in self._unread], []
+        reports, self._unread = [r for launch in self._unread for r in _unstack(launch)], []
         seconds, self._last_read = time.monotonic() - self._last_read, time.monotonic()
         last_step = int(self._global_step.numpy())
         pace, self._waited_since_read = Pace(len(reports), seconds, self._waited_since_read), 0.0
@@ -168,3 +150,8 @@ class Trainer(orbit.StandardTrainer):
                 "use_gradient_clipping. If it then fails at once, the weights are too large: "
                 "delete the last checkpoint to go back further."
             )
+
+
+def _unstack(launch: StepReport) -> list[StepReport]:
+    fields = [np.asarray(values) for values in launch]
+    return list(map(StepReport, *fields)) if launch.applied.shape.rank else [StepReport(*fields)]

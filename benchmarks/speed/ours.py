@@ -23,11 +23,11 @@ from deeplab.metrics.panoptic_quality import PanopticQuality
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.types import Batch, DenseOutputs
 from trainer import restore
+from trainer.distributed.strategy import choose_devices
 from trainer.experiment import Experiment
 from trainer.job import Job, run_job
 from trainer.runner_utils import create_dataset
 from trainer.step import TrainingStep
-from trainer.strategy import choose_devices
 from trainer.terminal import Terminal
 
 

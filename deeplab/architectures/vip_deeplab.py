@@ -131,7 +131,8 @@ class ViPDeepLab(PanopticDeepLab):
         return ViPDeepLabNetwork(self.config)
 
     def normalize(self, images: tf.Tensor) -> tf.Tensor:
-        return tf.concat([*map(self.network.encoder.normalize, tf.split(images, 2, axis=-1))], -1)
+        frames = tf.split(tf.cast(images, tf.float32), 2, axis=-1)  # A GPU cannot split uint8.
+        return tf.concat([*map(self.network.encoder.normalize, frames)], -1)
 
     def targets(self, labels: tf.Tensor, options: TargetOptions) -> DenseTargets:
         if labels.shape.rank == 3:  # One frame, in evaluation.

@@ -27,11 +27,12 @@ def training_batches(
     batch_size: int,
     seed: int = 0,
     first_step: int = 0,
+    steps_per_batch: int = 1,
     keep_instances: bool = True,
     copy_paste: CopyPaste | None = None,
     context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
-    """An endless stream of `Batch`es, each holding one replica's share of `batch_size`.
+    """An endless stream of `Batch`es, each holding one replica's share of `steps_per_batch` steps.
 
     The n-th crop of a run depends only on `seed` and n. So a resumed run continues the stream
     from `first_step` at no cost, and any number of workers together read the same stream.
@@ -57,12 +58,18 @@ def training_batches(
             image, label = copy_paste((image, label), donor, info, derive(crop_seed, -2))
         return Batch(image, label if keep_instances else label - label % info.label_divisor)
 
-    share = batch_size // context.num_input_pipelines
-    own = context.input_pipeline_id * share + tf.range(share, dtype=tf.int64)
-    positions = tf.data.Dataset.counter(first_step).map(lambda step: step * batch_size + own)
-    crops = positions.unbatch().map(_plain(crop_at), tf.data.AUTOTUNE, deterministic=True)
-    replica_batch = context.get_per_replica_batch_size(batch_size)
-    return crops.batch(replica_batch, drop_remainder=True).prefetch(tf.data.AUTOTUNE)
+    share, replica_batch = (
+        batch_size // context.num_input_pipelines,
+        context.get_per_replica_batch_size(batch_size),
+    )
+    own = context.input_pipeline_id * share + np.arange(share).reshape(-1, 1, replica_batch)
+    own = (own + batch_size * np.arange(steps_per_batch)[:, None]).ravel()  # Replica by replica.
+    steps = tf.data.Dataset.counter(first_step, steps_per_batch)
+    positions = steps.map(_plain(lambda step: step * batch_size + own)).unbatch()
+    crops = positions.map(_plain(crop_at), tf.data.AUTOTUNE, deterministic=True)
+    batches = crops.batch(steps_per_batch * replica_batch, drop_remainder=True)
+    # `repeat` shows a strategy that there is no end, for which it would check at every step.
+    return batches.repeat().prefetch(tf.data.AUTOTUNE)
 
 
 def evaluation_batches(

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from deeplab.datasets.info import DatasetInfo
 from deeplab.ops.bumps import draw_bumps
+from deeplab.ops.resize import is_compiling
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,8 +86,10 @@ class Instances:
 
     def centers(self) -> tf.Tensor:
         """[B, slots, 2]: each instance's centre of mass, as (y, x)."""
-        # Summed as int64: a large instance overflows int32, and float32 sums drift.
-        totals = [self.total(tf.cast(values, tf.int64)) for values in self._grid()]
+        # A large instance overflows int32, and float32 sums drift. Both of these are exact, but a
+        # TPU has no float64, and only XLA can sum int64 on a GPU.
+        wide = tf.int64 if is_compiling() else tf.float64
+        totals = [self.total(tf.cast(values, wide)) for values in self._grid()]
         areas = tf.cast(tf.maximum(self.areas, 1), tf.float32)
         return tf.cast(tf.stack(totals, axis=-1), tf.float32) / areas[..., None]
 

@@ -1,11 +1,11 @@
 """The names of a classifier's classes, and folders that are named after them."""
 
 import importlib.metadata
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from deeplab.errors import DataError, WeightsError, suggest
+from deeplab.io.files import read_json
 from deeplab.weights import hub
 from deeplab.weights.tensor_file import ModelCard
 
@@ -24,10 +24,10 @@ def class_names(card: ModelCard, count: int) -> Sequence[str]:
     if count != 1000:
         return [f"class {number}" for number in range(count)]
     try:
-        config = Path(hub.fetch_file("microsoft/resnet-50", ["config.json"])).read_bytes()
+        path = hub.fetch_file("microsoft/resnet-50", ["config.json"])
     except WeightsError:
-        return wordnet_ids()
-    return ModelCard.parse(json.loads(config), {}).class_names
+        path = None
+    return ModelCard.parse(read_json(path), {}).class_names if path else wordnet_ids()
 
 
 def class_of_folder(folder: str, names: Sequence[str]) -> int:

@@ -167,13 +167,11 @@ def write_bytes(path: str, content: bytes, *, durable: bool = False) -> None:
 
     def write() -> None:
         storage.make_folder(posixpath.dirname(path) or ".")
-        if is_remote(path):  # An object appears whole or not at all.
-            return storage.write(path, content, "wb")
         try:
             storage.write(draft, content, "wb")
             if durable:
                 storage.flush(draft)
-            return storage.rename(draft, path)
+            storage.rename(draft, path)
         except BaseException:
             with contextlib.suppress(OSError):
                 storage.remove(draft)

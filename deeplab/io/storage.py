@@ -81,9 +81,9 @@ class Bucket:
 
     def status(self, path: str) -> Status:
         with as_os_errors():  # Not `gfile.isdir`, which answers False to any error.
-            if not path.startswith("gs://") and not self._gfile.exists(path):
-                raise FileNotFoundError(path)  # Others' `stat` may accept the start of a name.
             found = self._gfile.stat(path)
+            if found.is_directory and not self._gfile.exists(path):
+                raise FileNotFoundError(path)  # `stat` may take the start of a name for a folder.
         return Status(found.is_directory, found.length, found.mtime_nsec, found.mtime_nsec)
 
     def list(self, path: str) -> list[str]:

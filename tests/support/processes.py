@@ -54,7 +54,7 @@ def train(flags, prelude=""):
 
 
 @contextlib.contextmanager
-def cluster(*flags_of_each):
+def cluster(*flags_of_each, preludes=None):
     """Workers on loopback."""
     with contextlib.ExitStack() as stack:
         holders = [
@@ -66,6 +66,7 @@ def cluster(*flags_of_each):
             stack.enter_context(
                 Process(
                     flags,
+                    preludes[n] if preludes else "",
                     TF_CONFIG=json.dumps({"cluster": spec, "task": {"type": "worker", "index": n}}),
                     no_proxy="127.0.0.1",
                 )

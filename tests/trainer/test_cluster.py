@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 from deeplab.errors import ConfigError
-from trainer.cluster import find_cluster
-from trainer.strategy import choose_devices
+from trainer.distributed.cluster import find_cluster
+from trainer.distributed.strategy import choose_devices
 
 PAIR = {"chief": ["a:1"], "worker": ["b:1"], "evaluator": ["c:1"]}
 
@@ -22,7 +22,7 @@ def test_an_evaluator_or_a_single_worker_works_alone(monkeypatch):
         monkeypatch.setenv("TF_CONFIG", text)
         assert find_cluster() is None
     monkeypatch.setenv("TF_CONFIG", tf_config(PAIR))
-    assert find_cluster().cluster_spec().as_dict() == {"chief": ["a:1"], "worker": ["b:1"]}
+    assert find_cluster().spec.as_dict() == {"chief": ["a:1"], "worker": ["b:1"]}
 
 
 @pytest.mark.parametrize(
@@ -49,12 +49,12 @@ def test_slurm_tasks_are_listed_in_the_order_of_their_ranks(monkeypatch):
     monkeypatch.setenv("SLURM_PROCID", "2")
     monkeypatch.setenv("SLURM_JOB_ID", "601")
     cluster = find_cluster()
-    assert cluster.cluster_spec().job_tasks("worker") == [
+    assert cluster.spec.job_tasks("worker") == [
         "node9:20016",
         "node9:20017",
         "node10:20016",
     ]
-    assert cluster.task_id == 2
+    assert cluster.number == 2
 
 
 @pytest.mark.parametrize("master", ["local", "my-pod"])

@@ -14,8 +14,8 @@ from deeplab.weights.checkpoint import checkpoint_of
 from tests.support.cli import reading, snapshot, tiny_config, tiny_flags, tiny_text
 from tests.support.datasets import write_records
 from tests.support.models import tiny_architecture
+from trainer.distributed.strategy import check_batch_size, choose_devices
 from trainer.job import run_job
-from trainer.strategy import check_batch_size, choose_devices
 from trainer.train_loop import Trainer
 
 RECORDS = [*reading("train", "good"), "train_dataset_options.dataset=cityscapes_panoptic"]

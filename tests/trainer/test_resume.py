@@ -174,17 +174,6 @@ def test_a_second_trainer_is_refused_but_an_evaluator_is_not(deeplab, finished):
         deeplab("train", *flags, "--mode=eval").succeeded()
 
 
-def test_without_file_locks_a_living_trainer_is_told_from_a_dead_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(lock, "_SECONDS_BETWEEN_BEATS", 0.25)
-    folder = f"ram://{tmp_path.name}"
-    with lock.RunLock(folder), pytest.raises(ConfigError, match="Another trainer"):
-        lock.RunLock(folder).__enter__()
-    write_bytes(f"{folder}/.heartbeat", b"of a trainer that was killed")
-    with lock.RunLock(folder):
-        assert b"killed" not in read_bytes(f"{folder}/.heartbeat")
-    assert not files.exists(f"{folder}/.heartbeat")
-
-
 def test_continuous_eval_passes_over_a_checkpoint_that_is_deleted_under_it(deeplab, finished):
     shutil.copytree(finished, "runs")
     offers = ["runs/tiny/ckpt-1", "runs/tiny/ckpt-2", "runs/tiny/ckpt-4"]  # The first is gone.

@@ -4,10 +4,11 @@ import pytest
 import tensorflow as tf
 
 from deeplab.architectures.catalog import ARCHITECTURES
+from tests.support.kernels import without_kernel
 from tests.support.models import changed_keys, tiny_architecture, values_of
+from trainer.launching import Launcher
 from trainer.runner_utils import create_dataset
 from trainer.step import TrainingStep
-from trainer.train_loop import create_program
 
 SOLVER = "trainer_options.solver_options"
 SGD = f"{SOLVER}.optimizer=sgd"
@@ -96,7 +97,7 @@ def test_two_passes_of_two_equal_a_batch_of_four_with_batch_norm_frozen(method):
         )
         options = setup.architecture.config.train_dataset_options
         batches = iter(create_dataset(options, True, passes=passes))
-        program = create_program(setup.step, tf.distribute.get_strategy(), xla=False)
+        program = Launcher(setup.step, tf.distribute.get_strategy(), setup.global_step, xla=False)
         results.append((program(batches.__next__).losses, values_of(setup.network)))
     (whole_losses, whole), (losses, parts) = results
     np.testing.assert_allclose(losses, whole_losses, rtol=1e-5)
@@ -187,14 +188,35 @@ def test_recomputation_changes_no_weight_and_no_statistic(method):
         np.testing.assert_allclose(results[key], expected, rtol=1e-5, atol=1e-5, err_msg=key)
 
 
+HARD_PIXELS = "trainer_options.loss_options.semantic_loss.top_k_percent=0.3"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("method", ARCHITECTURES)
-def test_the_step_lowers_to_stablehlo(method, precision):
-    setup = Setup(f"trainer_options.precision={precision}", method=method, xla=True)
+def test_the_step_lowers_whole_and_xla_has_every_operation_for_a_gpu(method, precision):
+    setup = Setup(f"trainer_options.precision={precision}", HARD_PIXELS, method=method, xla=True)
     text = setup.run.experimental_get_compiler_ir(setup.batch)(stage="stablehlo")
+    assert without_kernel(setup.run.get_concrete_function(setup.batch), "XLA_GPU_JIT") == set()
     assert "stablehlo.convolution" in text
     assert ("xbf16>" in text) == (precision == "bfloat16")
     assert "<?x" not in text  # No dynamic shape.
+    assert "xf64>" not in text  # A TPU has no such type.
+    assert "custom_call" not in text  # Nothing goes back to the host.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ARCHITECTURES)
+def test_without_xla_a_gpu_has_a_kernel_for_every_operation(method):
+    setup = Setup("trainer_options.precision=float16", HARD_PIXELS, method=method)
+    assert without_kernel(setup.run.get_concrete_function(setup.batch), "GPU") == set()
+
+
+def test_an_operation_without_a_kernel_is_found():
+    shout = tf.function(tf.strings.upper).get_concrete_function(tf.TensorSpec([], tf.string))
+    split = tf.function(lambda x: tf.split(x, 2)).get_concrete_function(tf.zeros([2], tf.uint8))
+    assert "StringUpper" in without_kernel(shout, "XLA_GPU_JIT")
+    assert without_kernel(split, "GPU") == {"Split uint8"}
 
 
 @pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab"])

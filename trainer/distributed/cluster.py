@@ -2,6 +2,7 @@
 
 import json
 import os
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -10,7 +11,25 @@ from deeplab.errors import ConfigError
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 
 
-def find_cluster() -> tf.distribute.cluster_resolver.ClusterResolver | None:
+class Cluster(NamedTuple):
+    """The tasks of a job, and this process's place among them."""
+
+    spec: tf.train.ClusterSpec
+    kind: str
+    number: int
+    rank_on_node: int = 0
+    tasks_on_gpus: int = 1  # How many tasks see the same GPUs as this one, and must divide them.
+
+    @property
+    def address(self) -> str:
+        return self.spec.task_address(self.kind, self.number)
+
+    @property
+    def addresses(self) -> list[str]:
+        return [address for job in self.spec.jobs for address in self.spec.job_tasks(job)]
+
+
+def find_cluster() -> Cluster | None:
     """None for a process that works alone."""
     if os.environ.get("TF_CONFIG"):
         return _from_tf_config(os.environ["TF_CONFIG"])
@@ -19,7 +38,7 @@ def find_cluster() -> tf.distribute.cluster_resolver.ClusterResolver | None:
     return None
 
 
-def _from_tf_config(text: str) -> tf.distribute.cluster_resolver.ClusterResolver | None:
+def _from_tf_config(text: str) -> Cluster | None:
     try:
         settings = json.loads(text)
         if not (jobs := settings.get("cluster")):
@@ -28,9 +47,8 @@ def _from_tf_config(text: str) -> tf.distribute.cluster_resolver.ClusterResolver
         if kind == "evaluator":  # It watches the run's folder, and talks to no one.
             return None
         jobs.pop("evaluator", None)
-        spec = tf.train.ClusterSpec(jobs)
-        addresses = [address for job in spec.jobs for address in spec.job_tasks(job)]
-        spec.task_address(kind, index)
+        cluster = Cluster(tf.train.ClusterSpec(jobs), kind, index)
+        addresses, _ = cluster.addresses, cluster.address
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ConfigError(
             f"TF_CONFIG cannot be used ({type(error).__name__}: {error}). Write it as {_EXAMPLE}"
@@ -40,10 +58,7 @@ def _from_tf_config(text: str) -> tf.distribute.cluster_resolver.ClusterResolver
     ports = (address.rpartition(":")[2] for address in addresses)
     if len(set(addresses)) < len(addresses) or not all(map(str.isdecimal, ports)):
         raise ConfigError(f"TF_CONFIG: each task needs a host:port of its own, not {addresses}.")
-    resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
-        spec, task_type=kind, task_id=index
-    )
-    return resolver if len(addresses) > 1 else None
+    return cluster if len(addresses) > 1 else None
 
 
 class _Slurm(tf.distribute.cluster_resolver.SlurmClusterResolver):
@@ -53,21 +68,22 @@ class _Slurm(tf.distribute.cluster_resolver.SlurmClusterResolver):
         return [f"{host}:{first_port + n}" for host, tasks in hosts for n in range(tasks)]
 
 
-def _from_slurm() -> tf.distribute.cluster_resolver.ClusterResolver:
+def _from_slurm() -> Cluster:
     try:
         slurm = _Slurm(gpus_per_node=0, auto_set_gpu=False)  # Slurm itself assigns the GPUs.
         # Jobs that share a node must not share ports.
         addresses = slurm.addresses(20000 + int(os.environ.get("SLURM_JOB_ID", "0")) % 600 * 16)
     except (RuntimeError, ValueError) as error:
         raise ConfigError(f"{error} Start the job with srun, or set TF_CONFIG.") from None
-    shares_nodes = len({address.rpartition(":")[0] for address in addresses}) < len(addresses)
-    has_gpus = tf.config.list_physical_devices("GPU")
-    if shares_nodes and has_gpus and "SLURM_GPUS_PER_TASK" not in os.environ:
-        raise ConfigError(
-            "Several Slurm tasks would use the same GPUs. Pass --ntasks-per-node=1 to srun: one "
-            "task drives all of a node's GPUs."
-        )
-    spec, rank = tf.train.ClusterSpec({"worker": addresses}), int(os.environ["SLURM_PROCID"])
-    return tf.distribute.cluster_resolver.SimpleClusterResolver(
-        spec, task_type="worker", task_id=rank
-    )
+    rank, hosts = int(os.environ["SLURM_PROCID"]), [a.rpartition(":")[0] for a in addresses]
+    sharing = 1 if _has_own_gpus() else hosts.count(hosts[rank])
+    spec = tf.train.ClusterSpec({"worker": addresses})
+    return Cluster(spec, "worker", rank, hosts[:rank].count(hosts[rank]), sharing)
+
+
+def _has_own_gpus() -> bool:
+    """Whether Slurm shows each task only its share of the node's GPUs."""
+    visible = len(tf.config.list_physical_devices("GPU"))
+    if per_task := os.environ.get("SLURM_GPUS_PER_TASK"):  # Such as "2" or "a100:2".
+        return per_task.rpartition(":")[2] == str(visible)
+    return visible < int(os.environ.get("SLURM_GPUS_ON_NODE", "0"))
