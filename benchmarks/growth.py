@@ -16,11 +16,11 @@ if not __package__:
 
 from benchmarks.speed.timing import measure
 from benchmarks.speed.workloads import CITYSCAPES, street_scene
-from deeplab.data.targets import Instances, TargetOptions, center_targets
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.metrics.average_precision import AveragePrecision
 from deeplab.metrics.overlap import Overlap
 from deeplab.metrics.panoptic_quality import PanopticQuality
+from deeplab.pipeline.targets import Instances, TargetOptions, center_targets
 from deeplab.postprocess.centers import CenterGrouping
 
 SIZE, INSTANCES, IMAGES = (325, 649), 20, 20

@@ -18,14 +18,14 @@ from unittest import mock
 
 import tensorflow as tf
 
-from deeplab.config.load import load_config
 from deeplab.layers.norm import BatchNorm
+from deeplab.models.config import load_config
 from deeplab.types import Batch
 from trainer import runner_utils
-from trainer.job import run_job
+from trainer.jobs.run import run_job
 from trainer.runner_utils import create_dataset
-from trainer.step import StepReport, TrainingStep
-from trainer.train_loop import Trainer
+from trainer.training.loop import Trainer
+from trainer.training.step import StepReport, TrainingStep
 
 _RECIPE = "configs/coco/panoptic_deeplab/resnet50_os32.textproto"
 _OVERRIDES = (
@@ -37,7 +37,7 @@ _OVERRIDES = (
 
 
 def idle_step(step: TrainingStep, batch: Batch) -> StepReport:
-    network, graph = step._architecture.network, tf.compat.v1.get_default_graph()
+    network, graph = step._model.network, tf.compat.v1.get_default_graph()
     handles = [variable.value.handle for variable in (*network.weights, *step.state().values())]
     norms = sum(isinstance(layer, BatchNorm) for _, layer in network.walk())
     keys = [  # Each batch norm has two collectives, and the gradients one.

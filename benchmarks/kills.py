@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from deeplab.config.load import load_config
+from deeplab.models.config import load_config
 from deeplab.weights.checkpoint import CheckpointFile
 
 

@@ -13,8 +13,8 @@ import sys
 import time
 from pathlib import Path
 
-from deeplab.config.load import load_config
-from deeplab.config.splits import open_files
+from deeplab.datasets.splits import open_files
+from deeplab.models.config import load_config
 
 
 def blow_up(config: str, count: int, folder: Path) -> Path:

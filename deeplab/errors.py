@@ -58,7 +58,7 @@ class ExportError(UserError):
 
 
 @contextlib.contextmanager
-def blaming(culprit: str) -> Iterator[None]:
+def error_context(culprit: str) -> Iterator[None]:
     """Puts the field or file at fault before the message of any `UserError` inside."""
     try:
         yield

@@ -19,14 +19,20 @@ DEPTH_UNITS = 256
 
 
 class Batch(NamedTuple):
-    """All that the host sends to a device for one training step.
-
-    In video the image has a second frame's three channels too, and the label has a last axis:
-    the first frame's label, the second's, and perhaps the first's depth in `DEPTH_UNITS`.
-    """
+    """All that the host sends to a device for one training step."""
 
     image: tf.Tensor  # uint8 [B, H, W, 3]
     label: tf.Tensor  # int32 [B, H, W]
+
+
+class VideoBatch(NamedTuple):
+    """The same for a video model. A frame's neighbour is the one before it or the one after."""
+
+    image: tf.Tensor
+    label: tf.Tensor
+    neighbour_image: tf.Tensor
+    neighbour_label: tf.Tensor
+    depth: tf.Tensor | None = None  # int32 [B, H, W], in `DEPTH_UNITS`
 
 
 class EvalBatch(NamedTuple):
@@ -50,6 +56,10 @@ class DenseOutputs(NamedTuple):
     depth_pred: tf.Tensor | None = None  # [B, H, W], in metres
 
 
+VECTOR_OUTPUTS = ("offset_map", "frame_offset_map", "next_offset_map")
+"""The fields of `DenseOutputs` whose values change when the image is resized or mirrored."""
+
+
 class Masks(NamedTuple):
     """The N slots of a mask transformer, on a grid that is coarser than the image."""
 
@@ -61,7 +71,7 @@ class Masks(NamedTuple):
 class MaskOutputs(NamedTuple):
     masks: Masks
     semantic_logits: tf.Tensor  # [B, h', w', C]; only a training aid
-    drafts: tuple[Masks, ...] = ()  # Of earlier layers, in training.
+    auxiliary: tuple[Masks, ...] = ()  # Of earlier layers, in training.
 
 
 class LabelMaps(NamedTuple):

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import threading
@@ -7,6 +8,8 @@ import pytest
 
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # The expected values are a CPU's.
 importlib.import_module("deeplab")  # It sets TensorFlow's environment, so it has to come first.
+
+gc.set_threshold(100_000)  # Tracing makes millions of objects; the default scans them too often.
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25)
 hypothesis.settings.load_profile("quick")
@@ -19,6 +22,12 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_graphs():
+    yield
+    gc.collect()
 
 
 @pytest.fixture

@@ -10,16 +10,59 @@ import pytest
 from tests.support.reference import ROOT
 
 LEVELS = [
-    ["types", "errors", "protos"],
-    ["io", "ops", "datasets", "config"],
-    ["layers", "data", "losses", "postprocess", "metrics", "visualize", "weights"],
-    ["backbones", "decoders"],
-    ["runs", "architectures"],
-    ["inference"],
-    ["export"],
+    "deeplab.types deeplab.errors deeplab.protos deeplab.plugins",
+    "deeplab.io deeplab.ops",
+    "deeplab.datasets deeplab.layers",
+    "deeplab.config deeplab.metrics deeplab.visualize deeplab.postprocess deeplab.weights",
+    "deeplab.pipeline deeplab.backbones deeplab.runs",
+    "deeplab.losses deeplab.decoders",
+    "deeplab.methods",
+    "deeplab.models",
+    "deeplab.inference",
+    "deeplab.export",
+    "trainer.runner_utils trainer.platforms",
+    "trainer.reporting",
+    "trainer.distributed trainer.starter",
+    "trainer.training",
+    "trainer.evaluation",
+    "trainer.jobs",
+    "trainer.commands",
+    "trainer.cli",
+    "trainer.train",
 ]
-LEVEL = {package: number for number, level in enumerate(LEVELS) for package in level}
-SOURCES = [path for path in ROOT.glob("deeplab/**/*.py") if path.name != "__init__.py"]
+LEVEL = {package: number for number, level in enumerate(LEVELS) for package in level.split()}
+WITHOUT_TENSORFLOW = [
+    f"deeplab.{name}" for name in ["io", "datasets", "config", "metrics", "visualize"]
+]
+WITHOUT_CONFIGS = [
+    f"deeplab.{name}"
+    for name in [
+        "io",
+        "ops",
+        "layers",
+        "metrics",
+        "visualize",
+        "postprocess",
+        "weights",
+        "losses",
+        "decoders",
+        "export",
+    ]
+]
+SOURCES = [
+    path
+    for top in ("deeplab", "trainer")
+    for path in ROOT.glob(f"{top}/**/*.py")
+    if path.name != "__init__.py"
+]
+
+
+def package_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts[:2])
+
+
+def sources_of(package):
+    return [path for path in SOURCES if package_of(path) == package]
 
 
 def imports(path):
@@ -31,27 +74,24 @@ def imports(path):
 
 
 @pytest.mark.parametrize("package", LEVEL)
-def test_a_package_imports_nothing_from_a_later_level(package):
-    paths = [
-        path for path in SOURCES if path.relative_to(ROOT).parts[1].removesuffix(".py") == package
-    ]
-    assert paths
-    for path in paths:
-        for top, *rest in imports(path):
-            assert top not in ("orbit", "trainer", "tf_keras", "official"), path
-            if top == "deeplab":
-                assert LEVEL[rest[0]] <= LEVEL[package], path
-                assert rest[0] != "protos" or package in (
-                    "protos",
-                    "datasets",
-                    "config",
-                    "runs",
-                    "architectures",
-                ), path
+def test_a_package_imports_only_from_earlier_levels(package):
+    for path in sources_of(package):
+        for parts in imports(path):
+            other = ".".join(parts[:2])
+            assert parts[0] not in ("tf_keras", "official"), path
+            assert parts[0] != "orbit" or package.startswith("trainer"), path
+            assert other != "deeplab.protos" or package not in WITHOUT_CONFIGS, path
+            if parts[0] in ("deeplab", "trainer") and other != package:
+                assert LEVEL[other] < LEVEL[package], (path, other)
 
 
 def test_every_package_has_a_level():
-    assert {path.relative_to(ROOT).parts[1].removesuffix(".py") for path in SOURCES} == LEVEL.keys()
+    assert set(map(package_of, SOURCES)) == LEVEL.keys()
+
+
+def test_checking_a_config_opens_no_data():
+    used = {p[2] for path in sources_of("deeplab.config") for p in imports(path) if "datasets" in p}
+    assert used <= {"builtin", "info"}
 
 
 def test_no_module_of_the_runner_hides_a_standard_one():
@@ -73,3 +113,15 @@ def test_an_installed_package_has_every_file_of_the_source(tmp_path):
     for folder, place in places.items():
         for path in (tmp_path / folder).rglob("*.*"):
             assert (tmp_path / "built" / place / path.relative_to(tmp_path / folder)).exists()
+
+
+def test_reading_and_scoring_data_load_no_tensorflow():
+    modules = [
+        ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for package in WITHOUT_TENSORFLOW
+        for path in sources_of(package)
+    ]
+    script = (
+        f"import sys, {', '.join(modules)}; assert not {{'tensorflow', 'keras'}} & {{*sys.modules}}"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)

@@ -1,4 +1,5 @@
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from tests.support.reference import ROOT
@@ -21,6 +22,7 @@ sys.modules["google.colab"] = types.SimpleNamespace(files=files)
 UPLOADS = "assert not asked\nUPLOAD = True\nassert upload() is None and asked"
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_from_top_to_bottom(tmp_path, monkeypatch, server):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DEEPLAB_CACHE", str(tmp_path / "cache"))

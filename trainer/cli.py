@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from absl import flags
 
 from deeplab.errors import UserError, suggest
+from trainer.distributed.stopping import Stopped
 from trainer.platforms import platform_fault
-from trainer.stopping import Stopped
-from trainer.streams import forgiving_streams
+from trainer.reporting.streams import forgiving_streams
 
 # Each is a module in trainer/commands/ with `define(flags)` and `run(flags, *operands)`.
 COMMANDS = {

@@ -1,22 +1,25 @@
 """The runner's helpers that DeepLab2's users import, under the names that they know."""
 
+import functools
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from deeplab.architectures.inputs import create_augmentation, create_copy_paste
-from deeplab.architectures.loading import load_for_config
+from deeplab.backbones.base import Backbone, BackboneSettings
+from deeplab.backbones.catalog import BACKBONES
+from deeplab.backbones.loading import load_for_config
 from deeplab.config import check
-from deeplab.config.review import Review
-from deeplab.config.splits import open_source
-from deeplab.data import pipeline
+from deeplab.config.validator import ConfigValidator
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.source import Source
+from deeplab.datasets.splits import open_source
+from deeplab.ops.resize import DEEPLAB_GRID, Grid
+from deeplab.pipeline import batches
+from deeplab.pipeline.options import create_augmentation, create_copy_paste
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from deeplab.protos.model_pb2 import ModelOptions
-from deeplab.weights.encoder import is_pretrained
 from deeplab.weights.report import LoadReport
 
 
@@ -63,37 +66,38 @@ def create_dataset(
     only_semantic_annotations: bool = False,
     *,
     source: Source | None = None,
+    grid: Grid = DEEPLAB_GRID,
     seed: int = 0,
     first_step: int = 0,
-    passes: int = 1,
+    accumulation_steps: int = 1,
     steps_per_batch: int = 1,
     input_context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
     """Endless augmented `Batch`es for training, or one pass of `EvalBatch`es.
 
-    Batches hold photos and label maps only: `Architecture.targets` makes the rest on the device.
+    Batches hold photos and label maps only: `Method.targets` makes the rest on the device.
     With `only_semantic_annotations` every instance number is 0. `source` saves opening the split
-    again. Each step's batch comes in `passes` parts. The other keywords are those of
-    `deeplab.data.pipeline.training_batches`.
+    again. Each step's batch comes in `accumulation_steps` parts. The other keywords are those of
+    `deeplab.pipeline.batches.training_batches`.
     """
     if source is None:
-        review = Review(dataset_config)
-        check.check_values(review)
-        check.check_class_table(review)
-        check.check_split(review, training=is_training)
-        review.raise_errors()
+        validator = ConfigValidator(dataset_config)
+        check.check_values(validator)
+        check.check_class_table(validator)
+        check.check_split(validator, training=is_training)
+        validator.raise_errors()
         source = open_source(dataset_config, training=is_training)
     batch_size, keep_instances = dataset_config.batch_size, not only_semantic_annotations
     if not is_training:
-        return pipeline.evaluation_batches(
+        return batches.evaluation_batches(
             source, batch_size=batch_size, keep_instances=keep_instances
         )
-    return pipeline.training_batches(
+    return batches.training_batches(
         source,
-        create_augmentation(dataset_config),
-        batch_size=batch_size // passes,
+        create_augmentation(dataset_config, grid),
+        batch_size=batch_size // accumulation_steps,
         seed=seed,
-        first_step=first_step * passes,
+        first_step=first_step * accumulation_steps,
         steps_per_batch=steps_per_batch,
         keep_instances=keep_instances,
         copy_paste=create_copy_paste(dataset_config),
@@ -127,5 +131,11 @@ def check_if_variable_in_backbone(
         variable.name in encoder_variable_names
         and not {"encoder", encoder_name}.isdisjoint(path.split("/"))
     )
-    has_head_parts = encoder_name in ("max_deeplab_s", "max_deeplab_l")
-    return in_encoder and (not has_head_parts or is_pretrained(path))
+    return in_encoder and (
+        encoder_name not in BACKBONES or _backbone(encoder_name).is_pretrained(path)
+    )
+
+
+@functools.cache
+def _backbone(name: str) -> Backbone:
+    return BACKBONES[name].build(name, BackboneSettings())

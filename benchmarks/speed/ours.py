@@ -13,26 +13,27 @@ import tensorflow as tf
 
 from benchmarks.speed import lowered
 from benchmarks.speed.timing import measure
-from deeplab.architectures.base import Architecture
-from deeplab.architectures.catalog import architecture_of
-from deeplab.config.load import load_config
 from deeplab.datasets.builtin import builtin_dataset
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.methods.base import Method
+from deeplab.methods.catalog import method_of
 from deeplab.metrics.overlap import Overlap
 from deeplab.metrics.panoptic_quality import PanopticQuality
+from deeplab.models.config import load_config
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.types import Batch, DenseOutputs
-from trainer import restore
 from trainer.distributed.strategy import choose_devices
-from trainer.experiment import Experiment
-from trainer.job import Job, run_job
+from trainer.jobs import restore
+from trainer.jobs.evaluating import SingleEvaluation
+from trainer.jobs.experiment import Experiment
+from trainer.jobs.run import run_job
+from trainer.reporting.terminal import Terminal
 from trainer.runner_utils import create_dataset
-from trainer.step import TrainingStep
-from trainer.terminal import Terminal
+from trainer.training.step import TrainingStep
 
 
-def build(config: ExperimentOptions) -> Architecture:
-    return architecture_of(config)(config, builtin_dataset(config.train_dataset_options.dataset))
+def build(config: ExperimentOptions) -> Method:
+    return method_of(config)(config, builtin_dataset(config.train_dataset_options.dataset))
 
 
 def read(config: ExperimentOptions, count: str) -> list[float]:
@@ -64,14 +65,15 @@ def pq(config: ExperimentOptions, scene: str) -> list[float]:
 def evaluate(config: ExperimentOptions, checkpoint: str) -> list[float]:
     config.model_options.initial_checkpoint = checkpoint
     experiment = Experiment(config, "eval", "ram://unused")
-    job = Job(experiment, choose_devices(), Terminal(quiet=True))
-    restore.restore_initial_model(job.architecture, "")
-    evaluator = job.controller.evaluator
+    job = SingleEvaluation(experiment, choose_devices(), Terminal(quiet=True))
+    restore.restore_initial_model(job.model, config, "")
+    evaluator = job.evaluator
+    controller = orbit.Controller(global_step=job.global_step, evaluator=evaluator)
 
     def once() -> None:
         with contextlib.redirect_stdout(io.StringIO()):
-            job.controller.evaluate()
-        evaluator.tally.scores(detailed_ap=False)
+            controller.evaluate()
+        evaluator.accumulator.scores(detailed_ap=False)
 
     return measure(once)
 
@@ -83,7 +85,7 @@ def train(config: ExperimentOptions, folder: str) -> list[float]:
 
 def lower(config: ExperimentOptions, prefix: str) -> list[float]:
     config.trainer_options.precision = "bfloat16"
-    step = TrainingStep(build(config), orbit.utils.create_global_step())
+    step = TrainingStep(build(config), config, orbit.utils.create_global_step())
     batch = next(iter(create_dataset(config.train_dataset_options, True)))
 
     def program(tensors: Mapping[str, tf.Tensor]) -> Any:

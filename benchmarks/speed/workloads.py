@@ -9,14 +9,15 @@ import numpy as np
 from google.protobuf import text_format
 from PIL import Image
 
-from deeplab.architectures.validate import match_class_count
-from deeplab.config.load import apply_override, load_config
-from deeplab.config.splits import open_files
+from deeplab.config.load import apply_override
 from deeplab.datasets.builtin import builtin_dataset
 from deeplab.datasets.convert import write_records
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Example, Source, Subset
+from deeplab.datasets.splits import open_files
+from deeplab.models.config import load_config
+from deeplab.models.validate import match_class_count
 from deeplab.protos.dataset_pb2 import DatasetOptions
 
 CITYSCAPES = builtin_dataset("cityscapes_panoptic")

@@ -1,13 +1,18 @@
 """The interface that lets any backbone serve any head."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import ClassVar
 
 import tensorflow as tf
 
 from deeplab.layers.activations import Activation
-from deeplab.layers.norm import Norm
-from deeplab.weights.encoder import Encoder
+from deeplab.layers.base import Layer
+from deeplab.layers.conv import Conv
+from deeplab.layers.norm import BatchNorm, Norm
+from deeplab.weights.encoder import DEEPLAB2_FAMILY
+from deeplab.weights.pretrained_config import PretrainedConfig
+from deeplab.weights.rules import Scheme
 
 Features = dict[str, tf.Tensor]
 
@@ -36,25 +41,52 @@ class BackboneSettings:
         return 1 - (1 - self.drop_path_keep_prob) * share
 
 
-class Backbone(Encoder):
+class Backbone(Layer):
     """Maps normalised [B, H, W, 3] images to features by name.
 
     Each has `res1` to `res5`, at nominal strides 2 to 32, and `stage1` to `stage5`: the same
     features before their activation, where there is one to leave out. `backbone_output` is the
-    deepest feature that comes pretrained. `strides` lists all the maps.
+    deepest feature that comes pretrained. `strides` lists all the maps. Its `grid` becomes the
+    whole model's, and its `conventions` are saved with its weights.
     """
+
+    family: ClassVar[str] = DEEPLAB2_FAMILY
+    """Tells apart networks that have the same keys and shapes but compute differently."""
 
     classifier_input: ClassVar[str] = "backbone_output"
     """The feature that an ImageNet classifier pools."""
 
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
-        super().__init__(variant)
+        super().__init__("encoder")
+        self.variant, self.conventions = variant, PretrainedConfig()
         self.strides: dict[str, int] = {
             f"{kind}{level}": min(2**level, settings.output_stride)
             for kind in ("res", "stage")
             for level in range(1, 6)
         }
         self.strides["backbone_output"] = settings.output_stride
+
+    def schemes(self) -> Sequence[Scheme]:
+        """How other libraries name this network's tensors."""
+        return ()
+
+    def is_pretrained(self, key: str) -> bool:
+        """Whether pretrained weights hold this part. Any other starts fresh, and is the head's."""
+        return True
+
+    def adopt(self, conventions: PretrainedConfig) -> None:
+        """Takes effect in functions that are traced afterwards."""
+        self.conventions = conventions
+        for key, part in self.walk():
+            if isinstance(part, BatchNorm) and self.is_pretrained(key):
+                part.epsilon = conventions.batchnorm_epsilon or part.configured_epsilon
+            elif isinstance(part, Conv):
+                part.pads_by_size = conventions.padding == "same"
+
+    def normalize(self, images: tf.Tensor) -> tf.Tensor:
+        """From [B, H, W, 3] values of 0 to 255 to the float32 input that the weights expect."""
+        mean, std = self.conventions.mean, self.conventions.std
+        return (tf.cast(images, tf.float32) / 255 - mean) / std
 
 
 def with_activations(stages: Features, activation: Activation) -> Features:

@@ -1,15 +1,14 @@
-"""Every backbone by name, and the settings that it can follow."""
+"""Every backbone by name, and the settings that it can follow. Other packages may add to it."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from deeplab.backbones import convnext, efficientnet, mobilenet, resnet, stacked, standard_resnet
-from deeplab.backbones.base import Backbone, BackboneSettings
+from deeplab.backbones.base import Backbone
 
 
 class Family(NamedTuple):
-    build: Callable[[str, BackboneSettings], Backbone]
-    settings: tuple[str, ...]  # The fields of `BackboneSettings` that have an effect.
+    build: type[Backbone]
+    settings: tuple[str, ...] = ()  # The fields of `BackboneSettings` that have an effect.
     output_strides: tuple[int, ...] = (4, 8, 16, 32)
 
 
@@ -23,11 +22,11 @@ _MOBILENET = ("use_squeeze_and_excite", "backbone_width_multiplier")
 _MAX = Family(stacked.StackedResNet, (*_RESNET, "transformer_width_multiplier"), (8, 16, 32))
 
 BACKBONES: dict[str, Family] = {
-    **dict.fromkeys(resnet.DESIGNS, Family(resnet.ResNet, _RESNET)),
-    **dict.fromkeys(standard_resnet.DESIGNS, Family(standard_resnet.StandardResNet, _DROP_PATH)),
-    **dict.fromkeys(mobilenet.DESIGNS, Family(mobilenet.MobileNetV3, _MOBILENET)),
-    **dict.fromkeys(efficientnet.DESIGNS, Family(efficientnet.EfficientNet, _DROP_PATH)),
-    **dict.fromkeys(convnext.DESIGNS, Family(convnext.ConvNeXt, _DROP_PATH, (32,))),
+    **dict.fromkeys(resnet.VARIANTS, Family(resnet.ResNet, _RESNET)),
+    **dict.fromkeys(standard_resnet.VARIANTS, Family(standard_resnet.StandardResNet, _DROP_PATH)),
+    **dict.fromkeys(mobilenet.VARIANTS, Family(mobilenet.MobileNetV3, _MOBILENET)),
+    **dict.fromkeys(efficientnet.VARIANTS, Family(efficientnet.EfficientNet, _DROP_PATH)),
+    **dict.fromkeys(convnext.VARIANTS, Family(convnext.ConvNeXt, _DROP_PATH, (32,))),
     "max_deeplab_s": _MAX,
     "max_deeplab_l": _MAX,
     "max_deeplab_l_backbone": _MAX._replace(settings=_RESNET),

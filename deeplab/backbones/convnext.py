@@ -10,11 +10,11 @@ from deeplab.layers.activations import gelu
 from deeplab.layers.base import Block, Chain, Layer
 from deeplab.layers.dropout import Dropout
 from deeplab.layers.norm import LayerNorm
-from deeplab.weights.conventions import Conventions
+from deeplab.weights.pretrained_config import PretrainedConfig
 from deeplab.weights.rules import Rule, Scheme, pytorch_linear
 
 # name: (channels of the first stage, blocks of the third)
-DESIGNS = {
+VARIANTS = {
     "convnext_tiny": (96, 9),
     "convnext_small": (96, 27),
     "convnext_base": (128, 27),
@@ -81,7 +81,10 @@ class Downsample(Layer):
         self.steps = Chain([LayerNorm(first), embed] if number else [embed, LayerNorm(second)])
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        sides = [self._size // 2 - 1, self._size // 2]  # Rounds the size up instead of down.
+        sides = [
+            self._size // 2 - 1,
+            self._size // 2,
+        ]  # EvaluationSampler the size up instead of down.
         return self.steps(
             tf.pad(features, [[0, 0], sides, sides, [0, 0]]) if self.pads else features
         )
@@ -93,7 +96,7 @@ class ConvNeXt(Backbone):
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
         self.strides["res1"] = self.strides["stage1"] = 4
-        width, third_depth = DESIGNS[variant]
+        width, third_depth = VARIANTS[variant]
         depths = (3, 3, third_depth, 3)
         widths = [3, *(width * 2**number for number in range(4))]
         keep_probs = (settings.keep_prob(n / (sum(depths) - 1)) for n in range(sum(depths)))
@@ -117,7 +120,7 @@ class ConvNeXt(Backbone):
             current = features[f"stage{level}"] = stage(current)
         return with_activations(features, gelu)
 
-    def adopt(self, conventions: Conventions) -> None:
+    def adopt(self, conventions: PretrainedConfig) -> None:
         super().adopt(conventions)
         for downsample in self.downsamples:
             downsample.pads = conventions.padding != "pytorch"

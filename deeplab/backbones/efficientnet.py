@@ -12,7 +12,7 @@ from deeplab.layers.squeeze_excite import SqueezeExcite
 from deeplab.weights.rules import Scheme, pytorch_conv_norm
 
 # name: (width factor, depth factor)
-DESIGNS = {
+VARIANTS = {
     "efficientnet_b0": (1.0, 1.0),
     "efficientnet_b1": (1.0, 1.1),
     "efficientnet_b2": (1.1, 1.2),
@@ -40,7 +40,7 @@ class EfficientNet(Backbone):
 
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
-        (width, depth), norm = DESIGNS[variant], settings.norm
+        (width, depth), norm = VARIANTS[variant], settings.norm
         channels_in, nominal_stride = round_channels(32 * width), 2
         self.stem = ConvNorm(
             channels_in, 3, name="_stem", norm=norm, activation=tf.nn.silu, stride=2

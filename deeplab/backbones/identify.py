@@ -4,7 +4,6 @@ from deeplab.backbones.base import BackboneSettings
 from deeplab.backbones.catalog import BACKBONES
 from deeplab.backbones.convnext import Linear
 from deeplab.layers.conv import Conv
-from deeplab.weights.encoder import is_pretrained
 from deeplab.weights.mapping import Renames, map_tensors
 from deeplab.weights.tensor_file import TensorFile
 
@@ -20,7 +19,7 @@ def identify_backbone(file: TensorFile, renames: Renames = ()) -> str | None:
         widths = {
             f"encoder/{key}/kernel": part.channels
             for key, part in backbone.walk()
-            if isinstance(part, Conv | Linear) and part.channels and is_pretrained(key)
+            if isinstance(part, Conv | Linear) and part.channels and backbone.is_pretrained(key)
         }
         mapping = map_tensors(file, backbone, widths, renames)
         shapes = mapping.shapes

@@ -11,7 +11,7 @@ from deeplab.backbones.inverted_residual import InvertedResidual, round_channels
 from deeplab.layers.activations import Activation, hard_sigmoid, hard_swish, relu
 from deeplab.layers.conv import ConvNorm
 from deeplab.layers.squeeze_excite import SqueezeExcite
-from deeplab.weights.conventions import Conventions
+from deeplab.weights.pretrained_config import PretrainedConfig
 from deeplab.weights.rules import Scheme, pytorch_conv_norm
 
 
@@ -27,7 +27,7 @@ class Row(NamedTuple):
     feature: str = ""  # Taps the block after its depthwise convolution.
 
 
-DESIGNS = {
+VARIANTS = {
     "mobilenet_v3_large": (
         Row(3, 16, 16, False, relu, 1, "res1"),
         Row(3, 64, 24, False, relu, 2),
@@ -64,7 +64,7 @@ DESIGNS = {
 class MobileNetV3(Backbone):
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
-        self._rows = DESIGNS[variant]
+        self._rows = VARIANTS[variant]
         norm, width = settings.norm, settings.backbone_width_multiplier
         nominal_in, channels_in, nominal_stride = 16, round_channels(16 * width), 2
         self.stem = ConvNorm(
@@ -109,7 +109,7 @@ class MobileNetV3(Backbone):
         features["res5"] = self.top(current)
         return with_stage_names(features)
 
-    def adopt(self, conventions: Conventions) -> None:
+    def adopt(self, conventions: PretrainedConfig) -> None:
         super().adopt(conventions)
         for block in self.blocks:
             if block.gate:

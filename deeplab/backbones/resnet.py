@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 
 from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_activations
-from deeplab.backbones.stages import Blocks, Site, sites
+from deeplab.backbones.stages import Blocks, BlockSpec, block_specs
 from deeplab.layers.activations import Activation, gelu, relu
 from deeplab.layers.base import Chain, Layer
 from deeplab.layers.conv import ConvNorm
@@ -31,7 +31,7 @@ def inception_stem(blocks: Blocks) -> Layer:
 
 
 @dataclasses.dataclass(frozen=True)
-class Design:
+class Variant:
     stem: Callable[[Blocks], Layer] = plain_stem
     wide: bool = False
     axial_from: int = 0
@@ -40,43 +40,43 @@ class Design:
     def blocks(self, settings: BackboneSettings) -> Blocks:
         return Blocks(settings, self.activation, self.wide, self.axial_from)
 
-    def stages(self, settings: BackboneSettings) -> Iterator[tuple[int, list[Site], int]]:
-        """The level, sites and channels of each stage. A wide network has one at stride 2."""
+    def stages(self, settings: BackboneSettings) -> Iterator[tuple[int, list[BlockSpec], int]]:
+        """The level, block_specs and channels of each stage. A wide network has one at stride 2."""
         if self.wide:
             channels = 4 * round(32 * settings.stem_width_multiplier)
-            yield 1, list(sites(3, 2, 2, settings.output_stride)), channels
+            yield 1, list(block_specs(3, 2, 2, settings.output_stride)), channels
         for level, depth in enumerate((3, 6, 3, 3) if self.wide else (3, 4, 6, 3), start=2):
             depth = int(depth * settings.backbone_layer_multiplier)
-            places = sites(depth, 2 ** (level - 1), 2**level, settings.output_stride)
-            yield level, list(places), 4 * round(16 * 2**level * settings.backbone_width_multiplier)
+            specs = block_specs(depth, 2 ** (level - 1), 2**level, settings.output_stride)
+            yield level, list(specs), 4 * round(16 * 2**level * settings.backbone_width_multiplier)
 
 
-DESIGNS = {
-    "resnet50": Design(),
-    "resnet50_beta": Design(inception_stem),
-    "wide_resnet41": Design(wide=True),
-    "swidernet": Design(wide=True),  # Wide ResNet-41 under the name that its scaled forms go by.
-    "axial_swidernet": Design(wide=True, axial_from=16),
+VARIANTS = {
+    "resnet50": Variant(),
+    "resnet50_beta": Variant(inception_stem),
+    "wide_resnet41": Variant(wide=True),
+    "swidernet": Variant(wide=True),  # Wide ResNet-41 under the name that its scaled forms go by.
+    "axial_swidernet": Variant(wide=True, axial_from=16),
     # The S and L forms differ only by the config's backbone_width_multiplier, as in DeepLab2.
-    "axial_resnet_s": Design(axial_from=2),
-    "axial_resnet_l": Design(axial_from=2),
-    "axial_deeplab_s": Design(inception_stem, axial_from=2),
-    "axial_deeplab_l": Design(inception_stem, axial_from=2),
-    "max_deeplab_s_backbone": Design(inception_stem, axial_from=16),
-    "axial_resnet50": Design(inception_stem, axial_from=16, activation=gelu),
+    "axial_resnet_s": Variant(axial_from=2),
+    "axial_resnet_l": Variant(axial_from=2),
+    "axial_deeplab_s": Variant(inception_stem, axial_from=2),
+    "axial_deeplab_l": Variant(inception_stem, axial_from=2),
+    "max_deeplab_s_backbone": Variant(inception_stem, axial_from=16),
+    "axial_resnet50": Variant(inception_stem, axial_from=16, activation=gelu),
 }
 
 
 class ResNet(Backbone):
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
-        design = DESIGNS[variant]
-        blocks = design.blocks(settings)
-        self.activation = design.activation
-        self.stem = design.stem(blocks)
+        layout = VARIANTS[variant]
+        blocks = layout.blocks(settings)
+        self.activation = layout.activation
+        self.stem = layout.stem(blocks)
         self.stages = [
-            Chain([blocks.block(site, channels) for site in places], f"_stage{level}")
-            for level, places, channels in design.stages(settings)
+            Chain([blocks.block(spec, channels) for spec in specs], f"_stage{level}")
+            for level, specs, channels in layout.stages(settings)
         ]
 
     def call(self, images: tf.Tensor) -> Features:

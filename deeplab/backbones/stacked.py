@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from deeplab.backbones import resnet
 from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_activations
-from deeplab.backbones.stages import Blocks, Site, sites
+from deeplab.backbones.stages import Blocks, BlockSpec, block_specs
 from deeplab.layers.attention import whole_heads
 from deeplab.layers.base import Layer
 from deeplab.layers.conv import ConvNorm
@@ -25,8 +25,8 @@ _FINEST = 4
 
 
 @dataclasses.dataclass(frozen=True)
-class Design:
-    trunk: resnet.Design
+class Variant:
+    trunk: resnet.Variant
     pretrained_stacks: int
     extra_stacks: int = 0
     extra_depth: int = 0  # Blocks in each extra stage; 0 for no extra stages at all.
@@ -34,10 +34,10 @@ class Design:
     memory: int = 0  # Its channels.
 
 
-DESIGNS = {
-    "max_deeplab_s": Design(resnet.DESIGNS["max_deeplab_s_backbone"], 0, 0, 1, 32, 256),
-    "max_deeplab_l": Design(resnet.DESIGNS["axial_swidernet"], 1, 1, 3, 16, 512),
-    "max_deeplab_l_backbone": Design(resnet.DESIGNS["axial_swidernet"], 1),
+VARIANTS = {
+    "max_deeplab_s": Variant(resnet.VARIANTS["max_deeplab_s_backbone"], 0, 0, 1, 32, 256),
+    "max_deeplab_l": Variant(resnet.VARIANTS["axial_swidernet"], 1, 1, 3, 16, 512),
+    "max_deeplab_l_backbone": Variant(resnet.VARIANTS["axial_swidernet"], 1),
 }
 
 
@@ -58,7 +58,7 @@ class Stage(Layer):
         return pixels, memory
 
 
-class Stop(NamedTuple):
+class DecoderLevel(NamedTuple):
     """One stride on the decoders' way: what arrives there is fused, and then refined."""
 
     stride: int
@@ -76,22 +76,22 @@ class StackedResNet(Backbone):
 
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
-        self._design = design = DESIGNS[variant]
-        self._blocks: Blocks = design.trunk.blocks(settings)
-        self._memory_channels = whole_heads(design.memory * settings.transformer_width_multiplier)
-        self.stem = design.trunk.stem(self._blocks)
+        self._layout = layout = VARIANTS[variant]
+        self._blocks: Blocks = layout.trunk.blocks(settings)
+        self._memory_channels = whole_heads(layout.memory * settings.transformer_width_multiplier)
+        self.stem = layout.trunk.stem(self._blocks)
         self.stages = [
-            self._stage(f"_stage{level}", places, channels, 2 ** (level - 1))
-            for level, places, channels in design.trunk.stages(settings)
+            self._stage(f"_stage{level}", specs, channels, 2 ** (level - 1))
+            for level, specs, channels in layout.trunk.stages(settings)
         ]
         self.bridge = None  # From the ResNet to an extra decoder, if no pretrained one is between.
-        if design.extra_depth and not design.pretrained_stacks:
-            self.bridge = self._level_stage("_stage5_extra", design.extra_depth, 32, 16)
-        self.stops = self._plan_stops()
-        if design.extra_depth:
+        if layout.extra_depth and not layout.pretrained_stacks:
+            self.bridge = self._level_stage("_stage5_extra", layout.extra_depth, 32, 16)
+        self.levels = self._plan_levels()
+        if layout.extra_depth:
             self.strides["feature_panoptic"] = _FINEST
             self.strides["feature_semantic"] = (
-                _FINEST if design.extra_stacks else settings.output_stride
+                _FINEST if layout.extra_stacks else settings.output_stride
             )
             self.readouts = {
                 f"transformer_{role}_feature": ConvNorm(
@@ -103,15 +103,18 @@ class StackedResNet(Backbone):
                 for role in ("class", "mask")
             }
 
+    def is_pretrained(self, key: str) -> bool:
+        return not any(mark in key for mark in ("_transformer", "_extra", "memory_feature"))
+
     def build(self, input_shape: Sequence[int]) -> None:
-        if self._design.memory:
+        if self._layout.memory:
             shape = (1, self._blocks.settings.num_mask_slots, self._memory_channels)
             initializer = keras.initializers.TruncatedNormal(stddev=1)
             self.memory = self.add_weight(shape, initializer, name="memory_feature")
 
     def call(self, images: tf.Tensor) -> Features:
         activation = self._blocks.activation
-        memory = tf.tile(self.memory, [tf.shape(images)[0], 1, 1]) if self._design.memory else None
+        memory = tf.tile(self.memory, [tf.shape(images)[0], 1, 1]) if self._layout.memory else None
         current = self.stem(images)
         stages = {"stage1": current}
         for stage in self.stages:
@@ -124,35 +127,35 @@ class StackedResNet(Backbone):
         earlier = {
             self.strides[name]: [maps] for name, maps in {**stages, "stage5": current}.items()
         }
-        for stop in self.stops:
-            current = stop.fuse([current, *earlier[stop.stride][-2:]])
-            if stop.pretrained:
-                current, memory = stop.pretrained(current, memory=memory)
+        for level in self.levels:
+            current = level.fuse([current, *earlier[level.stride][-2:]])
+            if level.pretrained:
+                current, memory = level.pretrained(current, memory=memory)
                 features["backbone_output"] = activation(current)
-            if stop.extra:
-                current, memory = stop.extra(current, memory=memory)
-            earlier[stop.stride].append(current)
+            if level.extra:
+                current, memory = level.extra(current, memory=memory)
+            earlier[level.stride].append(current)
 
-        if self._design.extra_depth:
+        if self._layout.extra_depth:
             features["feature_panoptic"] = activation(current)
             # With extra stacks, the visit to the finest stride before the last one.
-            deep = self._design.extra_stacks
+            deep = self._layout.extra_stacks
             features["feature_semantic"] = (
                 activation(earlier[_FINEST][-2]) if deep else features["backbone_output"]
             )
             features |= {name: readout(memory) for name, readout in self.readouts.items()}
         return features
 
-    def _plan_stops(self) -> list[Stop]:
-        design, settings = self._design, self._blocks.settings
+    def _plan_levels(self) -> list[DecoderLevel]:
+        layout, settings = self._layout, self._blocks.settings
         top = settings.output_stride
         down = [stride for stride in (16, 8, _FINEST) if stride < top]
         stack = [*down, *(2 * stride for stride in reversed(down))]
-        pretrained = len(stack) * design.pretrained_stacks
-        route = stack * (design.pretrained_stacks + design.extra_stacks)
-        route += down if design.extra_depth else []
+        pretrained = len(stack) * layout.pretrained_stacks
+        route = stack * (layout.pretrained_stacks + layout.extra_stacks)
+        route += down if layout.extra_depth else []
 
-        stops = []
+        levels = []
         for number, (previous, stride) in enumerate(itertools.pairwise([top, *route]), start=1):
             name, nominal = f"_decoder_stage{number}", 32 if stride == top else stride
             fuse = Fuse(
@@ -164,31 +167,31 @@ class StackedResNet(Backbone):
             )
             first = self._level_stage(name, 1, nominal, stride) if number <= pretrained else None
             extra = None
-            if design.extra_depth and number >= pretrained:
-                extra = self._level_stage(f"{name}_extra", design.extra_depth, nominal, stride)
-            stops.append(Stop(stride, fuse, first, extra))
-        return stops
+            if layout.extra_depth and number >= pretrained:
+                extra = self._level_stage(f"{name}_extra", layout.extra_depth, nominal, stride)
+            levels.append(DecoderLevel(stride, fuse, first, extra))
+        return levels
 
     def _channels(self, nominal: int) -> int:
         return 4 * round(16 * nominal * self._blocks.settings.backbone_width_multiplier)
 
     def _level_stage(self, name: str, depth: int, nominal: int, scale: int) -> Stage:
-        places = sites(depth, nominal, nominal, self._blocks.settings.output_stride)
-        return self._stage(name, list(places), self._channels(nominal), scale)
+        specs = block_specs(depth, nominal, nominal, self._blocks.settings.output_stride)
+        return self._stage(name, list(specs), self._channels(nominal), scale)
 
-    def _stage(self, name: str, places: Sequence[Site], channels: int, scale: int) -> Stage:
+    def _stage(self, name: str, specs: Sequence[BlockSpec], channels: int, scale: int) -> Stage:
         """Its transformers are as wide as suits features of stride `scale`."""
         blocks = self._blocks
         keys = whole_heads(self._memory_channels * scale / 32)
         hidden = whole_heads(2048 * blocks.settings.transformer_width_multiplier)
         transformers = [
             DualPathTransformer(
-                f"_block{site.number}_transformer",
+                f"_block{spec.number}_transformer",
                 TransformerParts(
-                    keys, hidden, blocks.settings.norm, blocks.activation, blocks.keep_prob(site)
+                    keys, hidden, blocks.settings.norm, blocks.activation, blocks.keep_prob(spec)
                 ),
             )
-            for site in places
-            if site.nominal_out >= self._design.transformer_from > 0
+            for spec in specs
+            if spec.nominal_out >= self._layout.transformer_from > 0
         ]
-        return Stage(name, [blocks.block(site, channels) for site in places], transformers)
+        return Stage(name, [blocks.block(spec, channels) for spec in specs], transformers)

@@ -17,7 +17,7 @@ from deeplab.layers.squeeze_excite import SqueezeExcite
 from deeplab.layers.switchable import SwitchableConvNorm
 
 
-class Site(NamedTuple):
+class BlockSpec(NamedTuple):
     """A block's place. Nominal strides are those of the network without any dilation."""
 
     number: int  # From 1 within the stage.
@@ -39,10 +39,14 @@ class Site(NamedTuple):
         return max(self.nominal_out // self.output_stride, 1)
 
 
-def sites(depth: int, nominal_in: int, nominal_out: int, output_stride: int) -> Iterator[Site]:
+def block_specs(
+    depth: int, nominal_in: int, nominal_out: int, output_stride: int
+) -> Iterator[BlockSpec]:
     """The blocks of a stage, of which only the first changes the resolution."""
     for number in range(1, depth + 1):
-        yield Site(number, nominal_in if number == 1 else nominal_out, nominal_out, output_stride)
+        yield BlockSpec(
+            number, nominal_in if number == 1 else nominal_out, nominal_out, output_stride
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,55 +58,62 @@ class Blocks:
     wide: bool = False  # The blocks of Wide ResNet (arXiv:1611.10080), and wider attention.
     axial_from: int = 0  # The nominal stride from which blocks attend; 0 for never.
 
-    def block(self, site: Site, channels: int) -> Residual:
-        """The kind of block that this network has at `site`."""
-        if site.nominal_in >= self.axial_from > 0:
-            return self.axial(site, channels)
+    def block(self, spec: BlockSpec, channels: int) -> Residual:
+        """The kind of block that this network has at `spec`."""
+        if spec.nominal_in >= self.axial_from > 0:
+            return self.axial(spec, channels)
         if not self.wide:
-            return self.bottleneck(site, channels)
-        if site.nominal_out < 32:
-            return self.basic(site, channels)
-        return self.bottleneck(site, channels, middle=2)
+            return self.bottleneck(spec, channels)
+        if spec.nominal_out < 32:
+            return self.basic(spec, channels)
+        return self.bottleneck(spec, channels, middle=2)
 
-    def axial(self, site: Site, channels: int) -> Residual:
+    def axial(self, spec: BlockSpec, channels: int) -> Residual:
         """A bottleneck with axial attention in place of its 3x3."""
         keys = whole_heads(channels // 4 * (2 if self.wide else 1))
         attention = AxialAttention(
             keys=keys,
             values=2 * keys,
-            stride=site.stride,
+            stride=spec.stride,
             norm=self.settings.norm,
             activation=self.activation,
         )
-        return self._sandwich(2 * keys, attention, site, channels)
+        return self._sandwich(2 * keys, attention, spec, channels)
 
-    def basic(self, site: Site, channels: int) -> Residual:
+    def basic(self, spec: BlockSpec, channels: int) -> Residual:
         """Two 3x3 convolutions."""
-        first = self._spatial(channels, "_conv1_bn_act", site, site.stride, site.rate_in)
-        second = self._spatial(channels, "_conv2_bn", site, 1, site.rate_out, last=True)
-        return self._residual([first, second], site, channels)
+        first = self._spatial(channels, "_conv1_bn_act", spec, spec.stride, spec.rate_in)
+        second = self._spatial(channels, "_conv2_bn", spec, 1, spec.rate_out, last=True)
+        return self._residual([first, second], spec, channels)
 
-    def bottleneck(self, site: Site, channels: int, *, middle: int = 1) -> Residual:
+    def bottleneck(self, spec: BlockSpec, channels: int, *, middle: int = 1) -> Residual:
         """1x1 to a quarter of the width, 3x3 to `middle` quarters, and 1x1 back."""
         width = channels // 4
-        mixer = self._spatial(middle * width, "_conv2_bn_act", site, site.stride, site.rate_in)
-        return self._sandwich(width, mixer, site, channels)
+        mixer = self._spatial(middle * width, "_conv2_bn_act", spec, spec.stride, spec.rate_in)
+        return self._sandwich(width, mixer, spec, channels)
 
-    def keep_prob(self, site: Site) -> float:
-        if site.nominal_in < (4 if self.wide else 16):
+    def keep_prob(self, spec: BlockSpec) -> float:
+        if spec.nominal_in < (4 if self.wide else 16):
             return 1.0
-        return self.settings.keep_prob((math.log2(site.nominal_in) - 1) / 4)
+        return self.settings.keep_prob((math.log2(spec.nominal_in) - 1) / 4)
 
-    def _sandwich(self, width: int, mixer: Layer, site: Site, channels: int) -> Residual:
+    def _sandwich(self, width: int, mixer: Layer, spec: BlockSpec, channels: int) -> Residual:
         norm = self.settings.norm
         reduce = ConvNorm(width, name="_conv1_bn_act", norm=norm, activation=self.activation)
         expand = ConvNorm(channels, name="_conv3_bn", norm=norm, gamma=0)
-        return self._residual([reduce, mixer, expand], site, channels)
+        return self._residual([reduce, mixer, expand], spec, channels)
 
     def _spatial(
-        self, channels: int, name: str, site: Site, stride: int, rate: int, *, last: bool = False
+        self,
+        channels: int,
+        name: str,
+        spec: BlockSpec,
+        stride: int,
+        rate: int,
+        *,
+        last: bool = False,
     ) -> Layer:
-        switchable = site.nominal_out >= self.settings.use_sac_beyond_stride > 0
+        switchable = spec.nominal_out >= self.settings.use_sac_beyond_stride > 0
         unit = SwitchableConvNorm if switchable else functools.partial(ConvNorm, size=3)
         return unit(
             channels,
@@ -114,15 +125,15 @@ class Blocks:
             gamma=0 if last else 1,  # A new block starts as the identity.
         )
 
-    def _residual(self, branch: list[Layer], site: Site, channels: int) -> Residual:
+    def _residual(self, branch: list[Layer], spec: BlockSpec, channels: int) -> Residual:
         if self.settings.use_squeeze_and_excite:
             branch.append(SqueezeExcite(name="_squeeze_and_excite", gate=rounded_hard_sigmoid))
         return Residual(
             branch,
-            name=f"_block{site.number}",
+            name=f"_block{spec.number}",
             channels=channels,
             norm=self.settings.norm,
             activation=self.activation,
-            stride=site.stride,
-            keep_prob=self.keep_prob(site),
+            stride=spec.stride,
+            keep_prob=self.keep_prob(spec),
         )

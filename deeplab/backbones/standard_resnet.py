@@ -6,13 +6,13 @@ import tensorflow as tf
 
 from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_activations
 from deeplab.backbones.resnet import plain_stem
-from deeplab.backbones.stages import Blocks, sites
+from deeplab.backbones.stages import Blocks, block_specs
 from deeplab.layers.base import Chain
-from deeplab.weights.conventions import MODEL_GARDEN
+from deeplab.weights.pretrained_config import MODEL_GARDEN
 from deeplab.weights.rules import Scheme, keras_conv_norm, pytorch_conv_norm
 
 # name: (whether its blocks are bottlenecks, depths)
-DESIGNS = {
+VARIANTS = {
     "resnet18": (False, (2, 2, 2, 2)),
     "resnet34": (False, (3, 4, 6, 3)),
     "resnet50_standard": (True, (3, 4, 6, 3)),
@@ -25,7 +25,7 @@ class StandardResNet(Backbone):
 
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__(variant, settings)
-        (bottleneck, depths), blocks = DESIGNS[variant], Blocks(settings)
+        (bottleneck, depths), blocks = VARIANTS[variant], Blocks(settings)
         make_block, width = (blocks.bottleneck, 256) if bottleneck else (blocks.basic, 64)
         self._units = (
             ("_conv1_bn_act", "_conv2_bn_act", "_conv3_bn")
@@ -35,8 +35,8 @@ class StandardResNet(Backbone):
         self.stem = plain_stem(blocks)
         self.stages = []
         for level, depth in enumerate(depths, start=2):
-            places = sites(depth, max(2 ** (level - 1), 4), 2**level, settings.output_stride)
-            members = [make_block(site, width * 2 ** (level - 2)) for site in places]
+            specs = block_specs(depth, max(2 ** (level - 1), 4), 2**level, settings.output_stride)
+            members = [make_block(spec, width * 2 ** (level - 2)) for spec in specs]
             self.stages.append(Chain(members, f"_stage{level}"))
 
     def call(self, images: tf.Tensor) -> Features:

@@ -1,15 +1,13 @@
-"""The checks that hold for every method. Architectures add their own."""
+"""The checks that hold for every method. Methods add their own."""
 
 import math
 from collections.abc import Callable, Collection
 
 from deeplab.config import fields
-from deeplab.config.review import Review
+from deeplab.config.validator import ConfigValidator
 from deeplab.datasets.builtin import BUILTIN_DATASETS, MULTI_CAMERA_DATASETS
-from deeplab.datasets.formats.masks import MASK_KINDS
 from deeplab.errors import suggest
 from deeplab.io.placeholders import PLACEHOLDER, fill
-from deeplab.ops.precision import AUTO, POLICIES
 
 TRAIN_SPLIT, EVAL_SPLIT = "train_dataset_options", "eval_dataset_options"
 
@@ -60,41 +58,43 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
 _RANGE_OF = {name: (words, test) for words, test, names in _RANGES for name in names.split()}
 
 
-def check_values(review: Review) -> None:
-    for path, owner, field in fields.walk(review.options):
+def check_values(validator: ConfigValidator) -> None:
+    for path, owner, field in fields.walk(validator.options):
         words, allowed = _RANGE_OF.get(field.name, ("0 or more", lambda value: value >= 0))
         for value in fields.values_of(owner, field.name):
             if not isinstance(value, str) and not (math.isfinite(value) and allowed(value)):
-                review.refuse(path, f"must be {words}, not {fields.show(value)}.")
+                validator.refuse(path, f"must be {words}, not {fields.show(value)}.")
 
 
-def check_placeholders(review: Review, used: Collection[str]) -> None:
+def check_placeholders(validator: ConfigValidator, used: Collection[str]) -> None:
     """Refuses an unfilled ${NAME} in the fields whose paths start with one of `used`."""
-    for path, owner, field in fields.walk(review.options):
+    for path, owner, field in fields.walk(validator.options):
         if field.type == field.TYPE_STRING and path.startswith(tuple(used)):
             for name in PLACEHOLDER.findall(fill(" ".join(fields.values_of(owner, field.name)))):
-                review.refuse(
+                validator.refuse(
                     path,
                     f"${{{name}}} is not filled in. Set the environment variable {name}, "
                     f"or pass --override {path}=VALUE.",
                 )
 
 
-def check_trainer(trainer: Review) -> None:
-    trainer.choice("precision", [*POLICIES, AUTO])
+def check_trainer(trainer: ConfigValidator) -> None:
+    trainer.choice("precision", ("auto", "float32", "bfloat16", "float16"))
     solver = trainer["solver_options"]
     options = solver.options
     solver.choice("optimizer", ("adam", "adamw", "sgd"))
     solver.choice("learning_policy", ("poly", "cosine"))
     solver.choice("frozen_batchnorm", ("none", "backbone", "all"))
     if options.optimizer != "adamw":
-        solver.unused('without optimizer: "adamw"', "adamw_weight_decay")
+        solver.reject_if_set('without optimizer: "adamw"', "adamw_weight_decay")
     if options.learning_policy == "cosine":
-        solver.unused("on a cosine schedule", "poly_learning_power", "poly_end_learning_rate")
+        solver.reject_if_set(
+            "on a cosine schedule", "poly_learning_power", "poly_end_learning_rate"
+        )
     if options.use_gradient_clipping:
         solver.require(options.clip_gradient_norm > 0, "clip_gradient_norm", "must be above 0.")
     else:
-        solver.unused("without use_gradient_clipping: true", "clip_gradient_norm")
+        solver.reject_if_set("without use_gradient_clipping: true", "clip_gradient_norm")
     if options.warmup_steps >= options.training_number_of_steps:
         solver.notes.append(
             f"The run ends within its {options.warmup_steps} warmup_steps, so the learning rate "
@@ -102,22 +102,22 @@ def check_trainer(trainer: Review) -> None:
         )
 
 
-def check_evaluator(evaluator: Review) -> None:
+def check_evaluator(evaluator: ConfigValidator) -> None:
     evaluator.choice("raw_panoptic_format", RAW_FORMATS)
 
 
-def check_split(split: Review, *, training: bool) -> None:
+def check_split(split: ConfigValidator, *, training: bool) -> None:
     options = split.options
     _check_source(split)
     check_sizes(split)
-    split.unused("here, as camera rigs are not supported", "cameras_to_use")
+    split.reject_if_set("here, as camera rigs are not supported", "cameras_to_use")
     if not options.increase_small_instance_weights:
         reason = "without increase_small_instance_weights: true"
-        split.unused(reason, "small_instance_threshold")
+        split.reject_if_set(reason, "small_instance_threshold")
         if options.small_instance_weight != 1:
-            split.idle(reason, "small_instance_weight")
+            split.warn_if_set(reason, "small_instance_weight")
     if not training:
-        split.unused("in evaluation", "augmentations")
+        split.reject_if_set("in evaluation", "augmentations")
         return
     split.require(
         options.decode_groundtruth_label, "decode_groundtruth_label", "training needs labels."
@@ -134,16 +134,16 @@ def check_split(split: Review, *, training: bool) -> None:
     for name in choices:
         paste.choice(name, ("all", "random", "none"))
     if not paste.options.panoptic_copy_paste_scale:
-        paste.unused("while panoptic_copy_paste_scale is 0", *choices)
+        paste.reject_if_set("while panoptic_copy_paste_scale is 0", *choices)
 
 
-def check_class_table(split: Review) -> None:
+def check_class_table(split: ConfigValidator) -> None:
     options, name = split.options, split.options.dataset
     if name in MULTI_CAMERA_DATASETS:
         split.refuse("dataset", f"{name!r} is a multi-camera dataset, which is not supported.")
     elif name in BUILTIN_DATASETS:
         reason = f"with the built-in dataset {name!r}"
-        split.unused(reason, "categories", "ignore_label", "panoptic_label_divisor")
+        split.reject_if_set(reason, "categories", "ignore_label", "panoptic_label_divisor")
     elif name and not options.categories:
         split.refuse(
             "dataset",
@@ -154,18 +154,22 @@ def check_class_table(split: Review) -> None:
         category.present("name")
 
 
-def _check_source(split: Review) -> None:
+def _check_source(split: ConfigValidator) -> None:
     options = split.options
     if options.HasField("generated_scenes"):
-        split.unused("with generated_scenes", "dataset", "file_pattern", "image_dir", "label_dir")
-        split.unused("with generated_scenes", "mask_kind", "ignore_label", "panoptic_label_divisor")
+        split.reject_if_set(
+            "with generated_scenes", "dataset", "file_pattern", "image_dir", "label_dir"
+        )
+        split.reject_if_set(
+            "with generated_scenes", "mask_kind", "ignore_label", "panoptic_label_divisor"
+        )
     else:
         split.present("file_pattern")
         if options.mask_kind:
-            split.choice("mask_kind", MASK_KINDS)
+            split.choice("mask_kind", ("class", "instance"))
 
 
-def check_sizes(split: Review) -> None:
+def check_sizes(split: ConfigValidator) -> None:
     crop = list(split.options.crop_size)
     split.require(len(crop) == 2, "crop_size", f"must be [height, width], not {crop}.")
     for name in ("min_resize_value", "max_resize_value"):

@@ -1,8 +1,6 @@
-"""From a text file, overrides and the environment to an `ExperimentOptions`."""
+"""Parses a config's text, its overrides and its placeholders."""
 
-import posixpath
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +9,6 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from deeplab.config import fields
-from deeplab.config.translate import translate_config
 from deeplab.errors import ConfigError, suggest
 from deeplab.io.files import exists, read_text
 from deeplab.io.placeholders import fill
@@ -22,21 +19,13 @@ _UNKNOWN_FIELD = re.compile(r'Message type "(.+?)" has no field named "(.+?)"')
 _PACKAGE = Path(__file__).parents[1]
 
 
-def load_config(path: str, overrides: Sequence[str] = ()) -> ExperimentOptions:
-    """Placeholders that the environment lacks are left for `check_config` to judge."""
-    config = parse_config(_read_text(path), path)
-    # An old kMaX config has its own message only once it is translated.
-    late = [item for item in overrides if item.startswith("model_options.kmax_deeplab.")]
-    for override in overrides:
-        if override not in late:
-            apply_override(config, override)
-    _fill_placeholders(config)
-    translate_config(config)
-    for override in late:
-        apply_override(config, override)
-    if not config.experiment_name:
-        config.experiment_name = posixpath.splitext(posixpath.basename(path))[0]
-    return config
+def read_config(path: str) -> ExperimentOptions:
+    # A recipe's path works from any folder, as configs/ is installed inside the package.
+    recipes = [str(root / path) for root in (_PACKAGE, _PACKAGE.parent)]
+    places = [path, *recipes] if path.startswith("configs/") else [path]
+    if not (found := next(filter(exists, places), None)):
+        raise ConfigError(f"The config file {path} does not exist.")
+    return parse_config(read_text(found), path)
 
 
 def parse_config(text: str, path: str = "config") -> ExperimentOptions:
@@ -66,16 +55,6 @@ def apply_override(config: Message, override: str) -> None:
         raise ConfigError(f"--override {override}: {_explain(error)}") from None
     except ConfigError as error:
         raise ConfigError(f"--override {override}: {error}") from None
-
-
-def _read_text(path: str) -> str:
-    # A recipe's path works from any folder, as configs/ is installed inside the package.
-    recipes = [str(root / path) for root in (_PACKAGE, _PACKAGE.parent)]
-    places = [path, *recipes] if path.startswith("configs/") else [path]
-    found = next((place for place in places if exists(place)), None)
-    if found is None:
-        raise ConfigError(f"The config file {path} does not exist.")
-    return read_text(found)
 
 
 def _field(message: Any, name: str) -> FieldDescriptor:
@@ -119,7 +98,7 @@ def _explain(error: text_format.ParseError) -> str:
     return re.sub(r"^\d+:\d+ : ", "", str(error))[:300]
 
 
-def _fill_placeholders(config: Message) -> None:
+def fill_placeholders(config: Message) -> None:
     for _, owner, field in list(fields.walk(config)):
         if field.type == field.TYPE_STRING:
             # An address is filled in only as it is fetched, since that may be with a credential.

@@ -11,7 +11,7 @@ from deeplab.datasets.identity import PhotoId, file_digest
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Example, Frame, Source
-from deeplab.errors import DataError, blaming
+from deeplab.errors import DataError, error_context
 from deeplab.io.files import read_bytes
 from deeplab.io.images import open_image, read_photo
 from deeplab.io.index import FileIndex
@@ -44,7 +44,7 @@ class AnnotatedSource(Source):
             return self.unlabelled(item.name, read_photo(item.photo))
         try:
             segmentation = self._segmentation(index)
-            with blaming(f"{file.path}: {item.name}"):
+            with error_context(f"{file.path}: {item.name}"):
                 label = segmentation.to_label(self.info, file.tracks(segmentation.ids))
         except DataError as error:
             raise DataError(f"{error}\n{_photo_fault(item.photo)}".strip()) from None
@@ -68,7 +68,7 @@ class AnnotatedSource(Source):
         try:
             numbers = classes(file.listed(number), f"{file.path}: {item.name}")
             if len(numbers) >= self.info.label_divisor:
-                with blaming(f"{file.path}: {item.name}"):
+                with error_context(f"{file.path}: {item.name}"):
                     self.info.require_room(numbers[self.info.is_thing[numbers]])
         except DataError as error:
             return str(error)

@@ -14,7 +14,7 @@ from deeplab.io.index import FileIndex
 from deeplab.io.parallel import map_in_order
 
 
-class _Findings(NamedTuple):
+class _ImageFacts(NamedTuple):
     size: tuple[int, ...]
     digest: bytes
     histogram: np.ndarray  # [3, 256]
@@ -63,7 +63,7 @@ class Audit:
         pairs = {n: own[0] for key, own in self.photos.items() for n in other.photos.get(key, [])}
         return [(self.source.place(own), other.source.place(n)) for n, own in pairs.items()]
 
-    def _inspect(self, index: int) -> _Findings | DataError:
+    def _inspect(self, index: int) -> _ImageFacts | DataError:
         try:
             _, image, label = self.source[index]
             truth = self.source.truth(index, label)
@@ -71,7 +71,7 @@ class Audit:
                 self.source.clip(index)
         except UserError as error:
             return DataError(str(error))  # Without the traceback, which holds the pixels.
-        return _Findings(
+        return _ImageFacts(
             label.shape,
             hashlib.sha256(np.ascontiguousarray(image).data).digest(),
             np.reshape(Image.fromarray(image).histogram(), (3, 256)),
@@ -80,7 +80,7 @@ class Audit:
             truth.extents()[0],
         )
 
-    def _add(self, index: int, found: _Findings) -> None:
+    def _add(self, index: int, found: _ImageFacts) -> None:
         self.sound.append(index)
         self.sizes[found.size] += 1
         self.photos.setdefault(found.digest, []).append(index)

@@ -103,15 +103,15 @@ def find_folder(
     )
 
 
-def twins_of(folder: str, kind: re.Pattern[str]) -> Iterator[str]:
+def sibling_folders(folder: str, kind: re.Pattern[str]) -> Iterator[str]:
     """Folders at the same place in a sibling tree: images/train for masks/train."""
     top = _top_of_labels(folder)
     parent, own, below = parent_of(top), posixpath.basename(top), folder.removeprefix(top)
     for name in subfolders(parent):
         in_other_split = any(_is_of_split(own, s) != _is_of_split(name, s) for s in _SPLITS)
         fits = name != own and kind.search(name) and not _PREVIEWS.search(name)
-        if fits and not in_other_split and is_folder(twin := f"{parent}/{name}{below}"):
-            yield twin
+        if fits and not in_other_split and is_folder(sibling := f"{parent}/{name}{below}"):
+            yield sibling
 
 
 def folders_around(folder: str) -> list[str]:

@@ -8,13 +8,13 @@ import simplejpeg
 
 from deeplab.datasets.identity import PhotoId
 from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.rle import distinct
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.shards import IMAGE, NAME, IndexEntry, index_shard, read_record
 from deeplab.datasets.source import Example, Frame, Source
-from deeplab.errors import DataError, blaming
+from deeplab.errors import DataError, error_context
 from deeplab.io.images import decode_image, peek_image, segment_ids, to_rgb
 from deeplab.io.index import FileIndex
-from deeplab.ops.runs import distinct
 from deeplab.protos.record_pb2 import Record
 
 HEIGHT = "image/height"
@@ -112,10 +112,10 @@ class RecordSource(Source):
 
     @contextlib.contextmanager
     def _reading(self, index: int) -> Iterator[Record.Features]:
-        with blaming(self.place(index)):
+        with error_context(self.place(index)):
             features = self._features(index)
             name = _bytes(features, NAME).decode(errors="replace")
-        with blaming(f"{self.place(index)} ({name})"):
+        with error_context(f"{self.place(index)} ({name})"):
             yield features
 
     def _example(self, features: Record.Features, prefix: str = "") -> Example:

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.rle import distinct, find_runs
 from deeplab.errors import DataError
-from deeplab.ops.runs import distinct, find_runs
 
 
 class Segmentation(NamedTuple):

@@ -36,6 +36,12 @@ class IndexEntry(NamedTuple):
     frame: str
 
 
+def is_shard(path: str) -> bool:
+    """By its first record's header. A shard may also be empty."""
+    header = files.read_bytes(path, 0, _HEADER.size)
+    return not header or header[8:] == _FOOTER.pack(_checksum(header[:8]))
+
+
 def encode_record(record: Record) -> bytes:
     content = record.SerializeToString(deterministic=True)
     header = _HEADER.pack(len(content), _checksum(len(content).to_bytes(8, "little")))
@@ -66,7 +72,7 @@ def index_shard(path: str, size: int) -> list[IndexEntry]:
                 raise DataError(
                     f"{path} is damaged at record {len(entries) + 1}. Copy or convert it again."
                     if entries
-                    else f"{path} is not an uncompressed TFRecord file or a .json file."
+                    else f"{path} is not an uncompressed TFRecord file."
                 )
             start, offset = offset + _HEADER.size, offset + _HEADER.size + length + _FOOTER.size
             if offset > size:

@@ -39,7 +39,7 @@ class Source(abc.ABC):
     origins: Sequence[str]  # The annotation files, folders or shards that were opened.
     is_video = False
     has_depth = False
-    frames_per_clip, label_layers = 1, 1
+    has_neighbours = False  # Whether `clip` gives a second frame.
 
     @abc.abstractmethod
     def __len__(self) -> int: ...
@@ -75,9 +75,9 @@ class Source(abc.ABC):
         """What predictions for an example are scored against, given its `label`."""
         return Segmentation.from_label(label, self.info)
 
-    def clip(self, index: int) -> Example:
-        """The example as training takes it: in video, stacked with more, as `Batch` describes."""
-        return self[index]
+    def clip(self, index: int) -> Sequence[np.ndarray]:
+        """The example as training takes it: the fields of a `Batch`, or of a `VideoBatch`."""
+        return self[index][1:]
 
     def frame(self, index: int) -> Frame:
         """Only if `is_video`. A thing's instance number then stays the same along its sequence."""

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from deeplab.datasets.rle import find_runs
 from deeplab.datasets.source import Source
 from deeplab.io.parallel import map_in_order
-from deeplab.ops.runs import find_runs
 
 _SAMPLE = 200
 

@@ -25,7 +25,7 @@ class Clips(Subset):
         if depth and not whole.has_depth:
             raise DataError(f"{whole.place(0)} has no depth. Remove the depth head and its loss.")
         self._direction, self.has_depth = direction, depth
-        self.frames_per_clip, self.label_layers = (2, 2 + depth) if direction else (1, 1)
+        self.has_neighbours = bool(direction)
         self._neighbours: dict[int, int] = {}
         self._gaps: Mapping[int, str] = {}
         if not any(
@@ -45,11 +45,11 @@ class Clips(Subset):
         depth_fault = self.depth_fault(index) if self.has_depth else ""
         return super().fault(index) or self._gaps.get(index, "") or depth_fault
 
-    def clip(self, index: int) -> Example:
-        name, image, label = own = self[index]
+    def clip(self, index: int) -> Sequence[np.ndarray]:
+        _, image, label = own = self[index]
         depth = [read_depth(self, index, label.shape)] if self.has_depth else []
         if not self._direction:
-            return own
+            return image, label
         if index in self._neighbours:
             other = self._whole[self._neighbours[index]]
         else:
@@ -59,9 +59,7 @@ class Clips(Subset):
                 f"{self.place(index)} is {label.shape[0]} x {label.shape[1]}, but its neighbour "
                 f"{other.name} is not. Give all frames of a sequence one size."
             )
-        return Example(
-            name, np.dstack([image, other.image]), np.dstack([label, other.label, *depth])
-        )
+        return image, label, other.image, other.label, *depth
 
 
 def read_depth(source: Source, index: int, size: tuple[int, ...]) -> np.ndarray:

@@ -10,7 +10,7 @@ from deeplab.layers.base import Layer
 from deeplab.layers.conv import ConvNorm
 from deeplab.layers.dropout import Dropout
 from deeplab.layers.norm import Norm
-from deeplab.ops.resize import resize_bilinear, scaled_size, spatial_size
+from deeplab.ops.resize import spatial_size
 from deeplab.types import Size
 
 
@@ -45,13 +45,13 @@ class ASPP(Layer):
         if not self.branches:
             return self.project(features)
         size = spatial_size(features)
-        context = resize_bilinear(self.pooled(self._pool(features, zoom)), size)
+        context = self.grid.bilinear(self.pooled(self._pool(features, zoom)), size)
         stacked = tf.concat([*(branch(features) for branch in self.branches), context], axis=-1)
         return self.dropout(self.project(stacked))
 
     def _pool(self, features: tf.Tensor, zoom: float) -> tf.Tensor:
         size = tuple(features.shape[1:3])
-        window = scaled_size(self._pool_window, zoom) if self._pool_window else size
+        window = self.grid.scaled_size(self._pool_window, zoom) if self._pool_window else size
         window = tuple(map(min, window, size))
         if window == size:
             return tf.reduce_mean(features, axis=(1, 2), keepdims=True)

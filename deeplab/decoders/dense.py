@@ -7,15 +7,15 @@ import tensorflow as tf
 
 from deeplab.decoders.aspp import ASPP, Pyramid
 from deeplab.layers.activations import Activation
-from deeplab.layers.base import Layer
+from deeplab.layers.base import Layer, Role
 from deeplab.layers.conv import Conv, ConvNorm, conv_stack
 from deeplab.layers.norm import Norm
-from deeplab.ops.resize import resize_bilinear, spatial_size
+from deeplab.ops.resize import Grid, spatial_size
 
 
-def join_skip(features: tf.Tensor, skip: tf.Tensor) -> tf.Tensor:
+def join_skip(features: tf.Tensor, skip: tf.Tensor, grid: Grid) -> tf.Tensor:
     """Upsamples coarse `features` to `skip`, and stacks the two."""
-    return tf.concat([resize_bilinear(features, spatial_size(skip)), skip], axis=-1)
+    return tf.concat([grid.bilinear(features, spatial_size(skip)), skip], axis=-1)
 
 
 class Decoder(Layer):
@@ -55,7 +55,7 @@ class Decoder(Layer):
     def call(self, features: Mapping[str, tf.Tensor], zoom: float = 1.0) -> tf.Tensor:
         current = self.aspp(features[self.feature], zoom=zoom)
         for key, project, mix in zip(self._skips, self.projections, self.mixers, strict=True):
-            current = mix(join_skip(current, project(features[key])))
+            current = mix(join_skip(current, project(features[key]), self.grid))
         return current
 
 
@@ -74,6 +74,7 @@ class Head(Layer):
         separable: bool,
         norm: Norm,
         activation: Activation,
+        role: Role | None = None,
     ) -> None:
         super().__init__("head")
         self.body = conv_stack(
@@ -81,6 +82,7 @@ class Head(Layer):
         )
         small = keras.initializers.TruncatedNormal(stddev=0.01)
         self.last = Conv(channels, name=last_name, bias=True, initializer=small, dtype="float32")
+        self.last.role = role
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
         return self.last(self.body(features))

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from deeplab.backbones.base import BackboneSettings
-from deeplab.backbones.stages import Blocks, sites
+from deeplab.backbones.stages import Blocks, block_specs
 from deeplab.decoders.masks import MaskHead, MaskHeadShape
 from deeplab.layers.activations import gelu
 from deeplab.layers.attention import whole_heads
@@ -28,8 +28,8 @@ class PixelDecoder(Layer):
         for level, depth in enumerate(depths):
             channels = whole_heads(512 / 2**level * width)
             make_block = blocks.axial if level < 2 else blocks.bottleneck
-            places = sites(depth, 32, 32, output_stride=16)  # Every 3x3 is dilated by 2.
-            members = [make_block(site, 4 * channels) for site in places]
+            places = block_specs(depth, 32, 32, output_stride=16)  # Every 3x3 is dilated by 2.
+            members = [make_block(spec, 4 * channels) for spec in places]
             self.norms.append(LayerNorm(f"_backbone_norms.{level}"))
             self.stages.append(Chain(members, f"_stages.{level}"))
             if level:
@@ -113,8 +113,8 @@ class ClusterDecoder(Layer):
 
     def call(self, maps: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor, tuple[Masks, ...]]:
         """Slot features for classes and for masks, and each layer's own masks."""
-        centers, drafts = tf.tile(self.centers, [tf.shape(maps[0])[0], 1, 1]), []
+        centers, auxiliary = tf.tile(self.centers, [tf.shape(maps[0])[0], 1, 1]), []
         for level, step in zip(self._levels, self.steps, strict=True):
             centers, *masks = step(maps[level], centers)
-            drafts.append(Masks(*masks))
-        return self.for_class(centers), self.for_mask(centers), tuple(drafts)
+            auxiliary.append(Masks(*masks))
+        return self.for_class(centers), self.for_mask(centers), tuple(auxiliary)

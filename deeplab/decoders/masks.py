@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from deeplab.decoders.dense import Head
 from deeplab.layers.activations import Activation
-from deeplab.layers.base import Layer
+from deeplab.layers.base import Layer, Role
 from deeplab.layers.conv import Conv, ConvNorm
 from deeplab.layers.norm import BatchNorm, Norm
 from deeplab.types import Masks
@@ -55,6 +55,7 @@ class MaskHead(Layer):
             initializer=keras.initializers.TruncatedNormal(stddev=0.01),
             dtype="float32",
         )
+        self.classify.role = Role.MASK_CLASSES
         void_logit = math.log(shape.classes * _VOID_PRIOR / (1 - _VOID_PRIOR))
         self._prior = (0.0,) * shape.classes + (void_logit,)
 

@@ -52,9 +52,8 @@ def _resize(model: Any, node: Any, name: str, arguments: list[Any]) -> Any:
         _constant(model, np.zeros(0, np.float32)),  # No scales.
         _constant(model, np.array([batch, channels, height, width])),
     ]
-    resized = _apply(
-        model, "Resize", *inputs, mode="linear", coordinate_transformation_mode="align_corners"
-    )
+    grid = "align_corners" if node.get_attr_value("align_corners") else "half_pixel"
+    resized = _apply(model, "Resize", *inputs, mode="linear", coordinate_transformation_mode=grid)
     return _replace(model, node, _apply(model, "Transpose", resized, perm=[0, 2, 3, 1]))
 
 

@@ -9,10 +9,10 @@ from deeplab.inference.predictor import Predictor
 def save(predictor: Predictor, folder: str) -> None:
     """The signature leaves out the logits, which for a large photo would run to gigabytes."""
     module = tf.Module()
-    module.weights = [variable.value for variable in predictor.architecture.network.variables]
+    module.weights = [variable.value for variable in predictor.model.network.variables]
     module.__call__ = graph.trace(predictor, pixel_outputs=True)
     signatures = {"serving_default": graph.trace(predictor)}
-    if predictor.tracker:
+    if predictor.model.tracker:
         start = tf.function(
             lambda: graph.initial_state(predictor), input_signature=[], autograph=False
         )

@@ -13,7 +13,7 @@ from deeplab.types import Size
 
 def convert(predictor: Predictor, size: Size) -> bytes:
     module = tf.Module()
-    module.weights = [variable.value for variable in predictor.architecture.network.variables]
+    module.weights = [variable.value for variable in predictor.model.network.variables]
     module.predict = graph.trace(predictor, size)
     function = module.predict.get_concrete_function()
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], module)

@@ -1,8 +1,11 @@
 """Compares an exported model, in its own runtime, with the `Predictor` that it was made from."""
 
+import itertools
+
 import numpy as np
 from PIL import Image
 
+from deeplab.datasets.rle import count_pairs
 from deeplab.datasets.scenes import SceneSource
 from deeplab.errors import ExportError
 from deeplab.export.graph import Runner
@@ -16,7 +19,7 @@ _SCORE_TOLERANCE = 0.01
 
 def verify(run: Runner, predictor: Predictor, size: Size) -> float:
     """The share of a probe's pixels on which both agree; in video, the least of three frames."""
-    if not predictor.tracker:
+    if not predictor.model.tracker:
         return _compare(run, predictor(_probe(size)))
     frames = [_probe(size, time) for time in range(3)]
     return min(_compare(run, expected) for expected in predictor.track(frames))
@@ -53,11 +56,6 @@ def _probe(size: Size, time: int = 0) -> np.ndarray:
 
 def _grouped_alike(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Where two segments are mostly each other. One speck more would shift all later numbers."""
-    pairs = first.astype(np.int64) << 32 | second
-    shared, *areas = (_area_at(values) for values in (pairs, first, second))
+    sides = ((first, second), (first, first), (second, second))
+    shared, *areas = (p.areas[p.rows(first.shape)] for p in itertools.starmap(count_pairs, sides))
     return 2 * shared > np.maximum(*areas)
-
-
-def _area_at(labels: np.ndarray) -> np.ndarray:
-    _, rows, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    return counts[rows].reshape(labels.shape)

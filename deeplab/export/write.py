@@ -11,7 +11,7 @@ from deeplab.export import saved_model
 from deeplab.export.verify import verify
 from deeplab.inference.predictor import Predictor
 from deeplab.io.files import exists, new_folder, require_unused, write_bytes
-from deeplab.ops.quiet import native_log_hidden
+from deeplab.ops.xla import native_log_hidden
 from deeplab.types import Size
 
 # format: (its module here, its runtime)
@@ -20,7 +20,7 @@ _FILE_FORMATS = {"tflite": ("tflite", "LiteRT"), "onnx": ("onnx_file", "ONNX Run
 
 def export_model(predictor: Predictor, kind: str, path: str, size: Size | None = None) -> str:
     """Returns a few lines on what was written."""
-    info, (height, width) = predictor.architecture.info, size or predictor.fit.size
+    info, (height, width) = predictor.model.info, size or predictor.chain.resize.size
     if kind == "saved_model":
         table = f"assets.extra/{class_file.FILE_NAME}"
         with new_folder(path) as draft:
@@ -28,9 +28,9 @@ def export_model(predictor: Predictor, kind: str, path: str, size: Size | None =
             class_file.write_class_file(f"{draft}/{table}", info)
             agreement = verify(saved_model.load(draft), predictor, (height + 9, width * 3 // 4))
         runtime, table, shape = "TensorFlow", posixpath.join(path, table), "height, width"
-    elif predictor.tracker:
+    elif predictor.model.tracker:
         raise ExportError(
-            f"{predictor.architecture.title} keeps a state of varying size, which {kind} has no "
+            f"{predictor.model.title} keeps a state of varying size, which {kind} has no "
             "room for. Use --format saved_model."
         )
     else:

@@ -25,7 +25,7 @@ class Classifier:
         if not (name := identify_backbone(file)):
             raise WeightsError(f"{source} holds none of the backbones in docs/models.md.")
         self.card, self.backbone = file.card, BACKBONES[name].build(name, BackboneSettings())
-        self.backbone(tf.zeros([1, 33, 33, 3]))
+        self.backbone(tf.zeros([1, *[self.backbone.grid.snap(32)] * 2, 3]))
         self.report = load_weights(file, {"encoder": self.backbone})
         scheme = map_tensors(file, self.backbone, ()).scheme
         self._head = []

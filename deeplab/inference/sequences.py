@@ -13,7 +13,7 @@ import numpy as np
 from deeplab.datasets.panoptic_writer import FileStems
 from deeplab.datasets.video import irregular_steps
 from deeplab.errors import ConfigError, DataError
-from deeplab.inference.batch import Input, PanopticFiles
+from deeplab.inference.photos import Input, PanopticFiles
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.predictor import Predictor
 from deeplab.io.files import write_bytes
@@ -54,8 +54,8 @@ def track_all(
     predictor: Predictor, clips: Sequence[Clip], folder: str, progress: Callable[[int], None]
 ) -> list[str]:
     """Returns a message for each clip that could not be read to its end. No two share a track."""
-    info = predictor.architecture.info
-    if not predictor.architecture.is_panoptic:
+    info = predictor.model.info
+    if not predictor.model.is_panoptic:
         raise ConfigError("This model finds no instances, so it cannot track. Give it photos.")
     if info.num_classes > 255:
         raise ConfigError(f"The STEP format has room for 255 classes, not {info.num_classes}.")

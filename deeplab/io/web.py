@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import requests
 
-from deeplab.errors import DataError, blaming
+from deeplab.errors import DataError, error_context
 
 _MOST_BYTES_IN_MEMORY = 256 * 2**20
 
@@ -30,7 +30,7 @@ def stream(url: str) -> Iterator[tuple[bytes, int]]:
 
 def read_url(url: str) -> bytes:
     content = bytearray()
-    with blaming(url):
+    with error_context(url):
         for piece, _ in stream(url):
             content += piece
             if len(content) > _MOST_BYTES_IN_MEMORY:

@@ -1,5 +1,6 @@
 """The layer class whose names make up the checkpoint format."""
 
+import enum
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,6 +9,15 @@ import keras
 import tensorflow as tf
 
 from deeplab.ops.recompute import is_recomputing, recomputable
+from deeplab.ops.resize import DEEPLAB_GRID
+
+
+class Role(enum.Enum):
+    """What a last layer gives."""
+
+    PIXEL_CLASSES = enum.auto()  # A logit for each class of the table.
+    MASK_CLASSES = enum.auto()  # Logits of the things, the stuff, and "no segment".
+    INSTANCES = enum.auto()
 
 
 class Layer(keras.layers.Layer):
@@ -20,6 +30,10 @@ class Layer(keras.layers.Layer):
 
     inline = False
     """Whether the layer only groups others, and adds nothing to their keys."""
+
+    role: Role | None = None
+    grid = DEEPLAB_GRID
+    """How it resizes. A model gives all its layers its own."""
 
     def __init__(self, name: str, **keras_options: Any) -> None:
         super().__init__(name=name, **keras_options)

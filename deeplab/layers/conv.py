@@ -10,7 +10,7 @@ import tensorflow as tf
 from deeplab.layers.activations import Activation
 from deeplab.layers.base import Chain, Layer
 from deeplab.layers.norm import BatchNorm, Norm
-from deeplab.ops.resize import is_compiling
+from deeplab.ops.xla import is_compiling
 
 
 class Conv(Layer):

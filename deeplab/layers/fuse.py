@@ -8,7 +8,7 @@ from deeplab.layers.activations import Activation
 from deeplab.layers.base import Layer
 from deeplab.layers.conv import ConvNorm
 from deeplab.layers.norm import Norm
-from deeplab.ops.resize import resize_bilinear, spatial_size
+from deeplab.ops.resize import spatial_size
 
 
 class Fuse(Layer):
@@ -38,7 +38,7 @@ class Fuse(Layer):
     def call(self, features: Sequence[tf.Tensor]) -> tf.Tensor:
         size = spatial_size(features[-1])
         terms = [
-            resize_bilinear(project(self.activation(maps)) if project else maps, size)
+            self.grid.bilinear(project(self.activation(maps)) if project else maps, size)
             for project, maps in zip(self.projections, features, strict=True)
         ]
         return tf.add_n(terms)

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from deeplab.losses.pixel import mean_of_hardest
+from deeplab.losses.pixel import top_k_mean
 from deeplab.losses.segments import Segments
 
 _TEMPERATURE = 0.3
@@ -16,7 +16,7 @@ def against_segment_means(
     logits = tf.matmul(embeddings, tf.math.l2_normalize(means, axis=-1), transpose_b=True)
     logits = tf.where(segments.present[:, None], logits / _TEMPERATURE, -99999.0)
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.maximum(segments.index, 0), logits)
-    return mean_of_hardest(losses * segments.on_thing, keep)
+    return top_k_mean(losses * segments.on_thing, keep)
 
 
 def among_pixels(
@@ -27,4 +27,4 @@ def among_pixels(
     same = tf.cast((index[..., None] == index[:, None]) & (index[..., None] >= 0), tf.float32)
     targets = same / tf.maximum(tf.reduce_sum(same, axis=-1, keepdims=True), 1)
     logits = tf.matmul(drawn, drawn, transpose_b=True) / _TEMPERATURE
-    return mean_of_hardest(tf.nn.softmax_cross_entropy_with_logits(targets, logits), keep)
+    return top_k_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits), keep)

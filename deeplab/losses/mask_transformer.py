@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from deeplab.data.targets import SegmentTargets
 from deeplab.losses import discrimination, pq_style
-from deeplab.losses.pixel import cross_entropy, mean_of_hardest
+from deeplab.losses.pixel import cross_entropy, top_k_mean
 from deeplab.losses.pq_style import Matching
 from deeplab.losses.segments import Segments, flatten
 from deeplab.ops.recompute import recomputable
-from deeplab.ops.resize import resize_bilinear, resize_nearest, spatial_size
+from deeplab.ops.resize import DEEPLAB_GRID, Grid, spatial_size
+from deeplab.pipeline.targets import SegmentTargets
 from deeplab.types import MaskOutputs
 
 
@@ -25,15 +25,16 @@ class Term(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class MaskTransformerLoss:
-    """Drafts are held to the matching of the final masks. A term that is None is left out."""
+    """Auxiliary outputs keep the matching of the final masks. A term that is None is left out."""
 
     pq_style: Term | None
     mask_id: Term | None
     discrimination: Term | None
     semantic: Term | None
+    grid: Grid = DEEPLAB_GRID
 
-    def names(self, drafts: int) -> list[str]:
-        prefixes = ["", *(f"aux_{number}" for number in range(drafts))]
+    def names(self, auxiliary: int) -> list[str]:
+        prefixes = ["", *(f"aux_{number}" for number in range(auxiliary))]
         names = [prefix + name for prefix in prefixes for name in self._mask_names]
         return [*names, "semantic_loss"] if self.semantic else names
 
@@ -49,15 +50,17 @@ class MaskTransformerLoss:
 
     def __call__(self, targets: SegmentTargets, outputs: MaskOutputs) -> dict[str, tf.Tensor]:
         final = outputs.masks
-        segments = Segments(targets, spatial_size(final.mask_logits))
+        segments = Segments(targets, spatial_size(final.mask_logits), self.grid)
         matching = pq_style.match_slots(segments, flatten(final.mask_logits), final.class_logits)
         values = []
-        for number, masks in enumerate([final, *outputs.drafts]):
+        for number, masks in enumerate([final, *outputs.auxiliary]):
             terms = functools.partial(self._mask_terms, segments, matching, number)
             values += recomputable(terms, *masks)
         if self.semantic:
-            values.append(_semantic_loss(self.semantic, targets, outputs.semantic_logits))
-        return dict(zip(self.names(len(outputs.drafts)), values, strict=True))
+            values.append(
+                _semantic_loss(self.semantic, targets, outputs.semantic_logits, self.grid)
+            )
+        return dict(zip(self.names(len(outputs.auxiliary)), values, strict=True))
 
     def _mask_terms(
         self,
@@ -69,7 +72,7 @@ class MaskTransformerLoss:
         embeddings: tf.Tensor,
     ) -> list[tf.Tensor]:
         mask_logits, embeddings = (
-            flatten(resize_bilinear(maps, segments.size)) for maps in (mask_logits, embeddings)
+            flatten(self.grid.bilinear(maps, segments.size)) for maps in (mask_logits, embeddings)
         )
         values = []
         if term := self.pq_style:
@@ -89,13 +92,13 @@ class MaskTransformerLoss:
         return values
 
 
-def _semantic_loss(term: Term, targets: SegmentTargets, logits: tf.Tensor) -> tf.Tensor:
+def _semantic_loss(term: Term, targets: SegmentTargets, logits: tf.Tensor, grid: Grid) -> tf.Tensor:
     size = spatial_size(logits)
-    classes, weights = (flatten(resize_nearest(maps, size)) for maps in targets.semantic)
+    classes, weights = (flatten(grid.nearest(maps, size)) for maps in targets.semantic)
     logits = flatten(logits)
     if term.samples:
-        pixels = Segments(targets, size).draw_pixels(term.samples, term.temperature, salt=-1)
+        pixels = Segments(targets, size, grid).draw_pixels(term.samples, term.temperature, salt=-1)
         classes, weights, logits = (
             tf.gather(values, pixels, batch_dims=1) for values in (classes, weights, logits)
         )
-    return term.weight * mean_of_hardest(cross_entropy(classes, logits) * weights, term.keep)
+    return term.weight * top_k_mean(cross_entropy(classes, logits) * weights, term.keep)

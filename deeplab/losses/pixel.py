@@ -6,11 +6,12 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from deeplab.losses.upsampled import upsampled_cross_entropy, whole_factor
-from deeplab.ops.resize import is_compiling, resize_bilinear, spatial_size
+from deeplab.ops.resize import DEEPLAB_GRID, Grid, spatial_size
 from deeplab.ops.select import kth_largest
+from deeplab.ops.xla import is_compiling
 
 
-def cross_entropy(classes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+def cross_entropy(classes: tf.Tensor, logits: tf.Tensor, grid: Grid = DEEPLAB_GRID) -> tf.Tensor:
     """[...], [..., C] -> [...]. A class past the logits must have zero weight.
 
     [B, h, w, C] logits count as resized to [B, H, W] classes.
@@ -18,9 +19,9 @@ def cross_entropy(classes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
     known = tf.where(classes < logits.shape[-1], classes, 0)
     if len(logits.shape) == 4:
         size = spatial_size(known)
-        if is_compiling() and (factor := whole_factor(spatial_size(logits), size)):
-            return upsampled_cross_entropy(known, logits, factor)
-        logits = resize_bilinear(logits, size)
+        if is_compiling() and (factor := whole_factor(spatial_size(logits), size, grid)):
+            return upsampled_cross_entropy(known, logits, factor, grid)
+        logits = grid.bilinear(logits, size)
     return tf.nn.sparse_softmax_cross_entropy_with_logits(known, logits)
 
 
@@ -38,11 +39,11 @@ def _mean_over_channels(errors: tf.Tensor) -> tf.Tensor:
 
 Distance = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
-CLASS_DISTANCES: dict[str, Distance] = {"softmax_cross_entropy": cross_entropy}
+CLASS_DISTANCES = ("softmax_cross_entropy",)
 VALUE_DISTANCES: dict[str, Distance] = {"mse": squared_error, "l1": absolute_error}
 
 
-def mean_of_hardest(losses: tf.Tensor, keep: float = 1.0) -> tf.Tensor:
+def top_k_mean(losses: tf.Tensor, keep: float = 1.0) -> tf.Tensor:
     """The mean of the largest `keep` share of each image's non-negative losses: [B, ...] -> [B].
 
     Published recipes divide by the non-zero count, so void pixels do not dilute the mean.
@@ -73,4 +74,4 @@ class PixelLoss:
     keep: float = 1.0
 
     def __call__(self, target: tf.Tensor, prediction: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        return self.weight * mean_of_hardest(self.distance(target, prediction) * weights, self.keep)
+        return self.weight * top_k_mean(self.distance(target, prediction) * weights, self.keep)

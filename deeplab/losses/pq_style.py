@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from deeplab.losses.pixel import mean_of_hardest
+from deeplab.losses.pixel import top_k_mean
 from deeplab.losses.segments import Segments
 from deeplab.ops.matching import match
 
@@ -59,7 +59,7 @@ def match_slots(segments: Segments, mask_logits: tf.Tensor, class_logits: tf.Ten
 
 def class_term(matching: Matching, class_logits: tf.Tensor) -> tf.Tensor:
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(matching.slot_class, class_logits)
-    return mean_of_hardest(losses * matching.class_weight)
+    return top_k_mean(losses * matching.class_weight)
 
 
 def dice_term(segments: Segments, matching: Matching, mask_logits: tf.Tensor) -> tf.Tensor:
@@ -85,4 +85,4 @@ def mask_id_loss(
     losses = tf.nn.softmax_cross_entropy_with_logits(
         tf.one_hot(slot, mask_logits.shape[-1]), mask_logits
     )
-    return mean_of_hardest(losses * weights, keep)
+    return top_k_mean(losses * weights, keep)

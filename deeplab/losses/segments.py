@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from deeplab.data.targets import SegmentTargets
 from deeplab.ops.randomness import uniform
-from deeplab.ops.resize import resize_nearest
+from deeplab.ops.resize import DEEPLAB_GRID, Grid
+from deeplab.pipeline.targets import SegmentTargets
 from deeplab.types import Size
 
 
@@ -16,10 +16,10 @@ def flatten(maps: tf.Tensor) -> tf.Tensor:
 class Segments:
     """M segments over P pixels. Sums over segments take the place of one-hot masks."""
 
-    def __init__(self, targets: SegmentTargets, size: Size) -> None:
+    def __init__(self, targets: SegmentTargets, size: Size, grid: Grid = DEEPLAB_GRID) -> None:
         self.size, self.kinds = size, targets.kinds
-        self.index = flatten(resize_nearest(targets.segment, size))  # [B, P]; -1 for none
-        self.labelled = tf.cast(flatten(resize_nearest(targets.labelled, size)), tf.float32)
+        self.index = flatten(grid.nearest(targets.segment, size))  # [B, P]; -1 for none
+        self.labelled = tf.cast(flatten(grid.nearest(targets.labelled, size)), tf.float32)
         self.covered = tf.cast(self.index >= 0, tf.float32)
         self.area = self.total(self.covered)  # [B, M]
         self.present = self.area > 0

@@ -10,20 +10,34 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import tensorflow as tf
 
+from deeplab.ops.resize import Grid
 from deeplab.types import Size
 
 _LARGEST_FACTOR = 4  # The gradient's code grows with its square.
 _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 
-def whole_factor(coarse: Size, fine: Size) -> int | None:
-    """The factor, if it is small and puts a pixel of `fine` on each of `coarse`."""
-    factors = range(2, _LARGEST_FACTOR + 1)
-    return next((f for f in factors if tuple(f * (n - 1) + 1 for n in coarse) == fine), None)
+def whole_factor(coarse: Size, fine: Size, grid: Grid) -> int | None:
+    """The factor, if it is small and puts equally many pixels between each two of `coarse`."""
+    factors = range(2, _LARGEST_FACTOR + 1, 1 if grid.align_corners else 2)
+    return next((factor for factor in factors if grid.scaled_size(coarse, factor) == fine), None)
 
 
-def upsampled_cross_entropy(classes: tf.Tensor, logits: tf.Tensor, factor: int) -> tf.Tensor:
+def upsampled_cross_entropy(
+    classes: tf.Tensor, logits: tf.Tensor, factor: int, grid: Grid
+) -> tf.Tensor:
     """[B, H, W] classes and [B, h, w, C] logits, which are taken as resized bilinearly."""
+    if grid.align_corners:
+        return _between_logits(classes, logits, factor, first=0.0)
+    # The outermost pixels lie beyond the outermost logits, which are repeated for them.
+    half, ring = factor // 2, [[0, 0], [1, 1], [1, 1], [0, 0]]
+    framed = tf.pad(classes, [[0, 0], [half, half + 1], [half, half + 1]])
+    losses = _between_logits(framed, tf.pad(logits, ring, "SYMMETRIC"), factor, first=0.5)
+    return losses[:, half : -half - 1, half : -half - 1]
+
+
+def _between_logits(classes: tf.Tensor, logits: tf.Tensor, factor: int, first: float) -> tf.Tensor:
+    """Each logit is followed by `factor` pixels, of which the nearest is `first` pixels away."""
     batch, height, width, count = logits.shape
 
     def in_cells(pixels: tf.Tensor) -> tf.Tensor:
@@ -35,7 +49,7 @@ def upsampled_cross_entropy(classes: tf.Tensor, logits: tf.Tensor, factor: int) 
     def loss(logits: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         padded = tf.pad(logits, [[0, 0], [0, 1], [0, 1], [0, 0]])
         corners = [padded[:, y : y + height, x : x + width] for y, x in _CORNERS]
-        weights, wanted = _corner_weights(factor), in_cells(classes)
+        weights, wanted = _corner_weights(factor, first), in_cells(classes)
 
         def blend(values: Iterable[tf.Tensor]) -> tf.Tensor:
             return sum(w[:, None, :, None] * v for w, v in zip(weights, values, strict=True))
@@ -79,8 +93,8 @@ def _at_corners(logits: tf.Tensor, wanted: tf.Tensor) -> list[tf.Tensor]:
     ]
 
 
-def _corner_weights(factor: int) -> np.ndarray:
+def _corner_weights(factor: int, first: float) -> np.ndarray:
     """[4, factor, factor]: each corner's share in each pixel of a cell."""
-    along = np.arange(factor, dtype=np.float32) / factor
+    along = (np.arange(factor, dtype=np.float32) + first) / factor
     shares = (1 - along, along)
     return np.stack([np.outer(shares[y], shares[x]) for y, x in _CORNERS])

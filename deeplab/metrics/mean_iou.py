@@ -3,14 +3,13 @@
 import numpy as np
 
 from deeplab.datasets.info import DatasetInfo
-from deeplab.ops.runs import find_runs
+from deeplab.datasets.rle import count_pairs
 
 
 def count_confusion(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
     """[3, N]: true and predicted classes that meet in two [H, W] maps, and on how many pixels."""
-    (true, predicted), lengths = find_runs(truth, prediction)
-    pairs, rows = np.unique(true.astype(np.int64) << 32 | predicted, return_inverse=True)
-    return np.stack([pairs >> 32, pairs & 0xFFFFFFFF, np.bincount(rows, lengths).astype(np.int64)])
+    pairs = count_pairs(truth, prediction)
+    return np.vstack([pairs.values.T, pairs.areas])
 
 
 class MeanIoU:

@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from deeplab.datasets.rle import find_runs
 from deeplab.datasets.segmentation import Segmentation
-from deeplab.ops.runs import find_runs
 
 
 class Overlap(NamedTuple):

@@ -28,7 +28,7 @@ def on_replicas(
     return tf.function(lambda *arguments: strategy.run(function, arguments), autograph=False)
 
 
-def deal(strategy: tf.distribute.Strategy, values: Sequence[Any]) -> Any:
+def distribute_values(strategy: tf.distribute.Strategy, values: Sequence[Any]) -> Any:
     """A distributed value that gives one of `values` to each of this process's replicas."""
     if is_default(strategy):
         return values[0]

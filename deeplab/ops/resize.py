@@ -1,16 +1,13 @@
-"""Resizing with aligned corners, the convention that DeepLab's weights were trained under."""
+"""How a model's feature maps lie on its input, and resizing that keeps to it."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from deeplab.types import DenseOutputs, Size
-
-
-def is_compiling() -> bool:
-    """Whether XLA will compile what is being traced."""
-    return tf.__internal__.get_enclosing_xla_context() is not None
+from deeplab.ops.xla import is_compiling
+from deeplab.types import Size
 
 
 def spatial_size(features: tf.Tensor) -> Size | tf.Tensor:
@@ -19,61 +16,77 @@ def spatial_size(features: tf.Tensor) -> Size | tf.Tensor:
     return (size[0], size[1]) if size.is_fully_defined() else tf.shape(features)[1:3]
 
 
-def scaled_size(size: Sequence[int], scale: float) -> Size:
-    """Scales the distance between the corner pixels, so 641 at 1/32 is 21."""
-    height, width = (int((side - 1) * scale + 1) for side in size)
-    return height, width
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """With `align_corners`, as DeepLab's weights were trained, the corner pixels of all maps
+    coincide, and the natural sizes are `multiple` * k + 1. Without it their outer edges do, as in
+    PyTorch, and the sizes are `multiple` * k."""
 
+    multiple: int = 32
+    align_corners: bool = True
 
-def resize_bilinear(features: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
-    """Resizes floating-point [B, H, W, C]."""
-    if isinstance(size, tuple) and tuple(features.shape[1:3]) == size:
-        return features
-    if isinstance(size, tuple) and is_compiling():
-        # XLA runs two small matrix products several times faster than its own resize.
-        rows, columns = (
-            tf.constant(_interpolation(old, new), features.dtype)
-            for old, new in zip(features.shape[1:3], size, strict=True)
+    def snap(self, length: float, rounding: Callable[[float], int] = round) -> int:
+        """A natural size near `length`."""
+        steps = rounding((float(length) - self.align_corners) / self.multiple - 1e-6)
+        return self.multiple * max(steps, 1) + self.align_corners
+
+    def scaled_size(self, size: Sequence[int], scale: float) -> Size:
+        """With aligned corners, 641 at 1/32 is 21."""
+        extra = self.align_corners
+        height, width = (max(int((side - extra) * scale + extra), 1) for side in size)
+        return height, width
+
+    def source_positions(self, positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+        """Where pixels of an axis that is resized from `old` to `new` lie among the old ones."""
+        positions, old, new = (tf.cast(value, tf.float32) for value in (positions, old, new))
+        if self.align_corners:
+            return positions * ((old - 1) / tf.maximum(new - 1, 1))
+        return tf.maximum((positions + 0.5) * (old / new) - 0.5, 0)
+
+    def nearest_indices(self, positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
+        return tf.minimum(
+            tf.cast(self.source_positions(positions, old, new) + 0.5, tf.int32), old - 1
         )
-        return tf.einsum("Ww,bHwc->bHWc", columns, tf.einsum("Hh,bhwc->bHwc", rows, features))
-    # The op always returns float32, and has no gradient for narrower inputs on every device.
-    images = tf.cast(features, tf.float32)
-    resized = tf.raw_ops.ResizeBilinear(images=images, size=size, align_corners=True)
-    return tf.cast(resized, features.dtype)
+
+    def nearest(self, labels: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
+        """Resizes [..., H, W] of any type."""
+        old = tf.shape(labels)[-2:]
+        rows, columns = (self.nearest_indices(tf.range(size[i]), old[i], size[i]) for i in (0, 1))
+        return tf.gather(tf.gather(labels, rows, axis=-2), columns, axis=-1)
+
+    def bilinear(self, features: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
+        """Resizes floating-point [B, H, W, C]."""
+        if isinstance(size, tuple) and tuple(features.shape[1:3]) == size:
+            return features
+        if isinstance(size, tuple) and is_compiling():
+            # XLA runs two small matrix products several times faster than its own resize.
+            rows, columns = (
+                tf.constant(self._weights(old, new), features.dtype)
+                for old, new in zip(features.shape[1:3], size, strict=True)
+            )
+            return tf.einsum("Ww,bHwc->bHWc", columns, tf.einsum("Hh,bhwc->bHwc", rows, features))
+        # The op has no gradient for narrower inputs on every device.
+        return tf.cast(
+            self.bilinear_to_float32(tf.cast(features, tf.float32), size), features.dtype
+        )
+
+    def bilinear_to_float32(self, images: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
+        aligned = self.align_corners
+        return tf.raw_ops.ResizeBilinear(
+            images=images, size=size, align_corners=aligned, half_pixel_centers=not aligned
+        )
+
+    def vectors(self, offsets: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
+        """Resizes [B, H, W, 2] offsets, and converts their lengths to the new pixels."""
+        sizes = (spatial_size(offsets), size)
+        old, new = (tf.cast(sides, offsets.dtype) - int(self.align_corners) for sides in sizes)
+        return self.bilinear(offsets * (new / tf.maximum(old, 1)), size)
+
+    def _weights(self, old: int, new: int) -> np.ndarray:
+        """The [new, old] weights of linear interpolation."""
+        centers = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
+        positions = np.linspace(0, old - 1, new) if self.align_corners else centers
+        return np.maximum(1 - abs(positions[:, None] - np.arange(old)), 0)
 
 
-def _interpolation(old: int, new: int) -> np.ndarray:
-    """The [new, old] weights of linear interpolation."""
-    return np.maximum(1 - abs(np.linspace(0, old - 1, new)[:, None] - np.arange(old)), 0)
-
-
-def resize_offsets(offsets: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
-    """Resizes [B, H, W, 2] vectors, and converts their lengths to the new pixels."""
-    old, new = (tf.cast(s, offsets.dtype) for s in (spatial_size(offsets), size))
-    return resize_bilinear(offsets * ((new - 1) / tf.maximum(old - 1, 1)), size)
-
-
-def resize_output(name: str, values: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
-    """Resizes the field of `DenseOutputs` that has this name."""
-    if values.shape.rank == 3:
-        return resize_bilinear(values[..., None], size)[..., 0]
-    return (resize_offsets if "offset" in name else resize_bilinear)(values, size)
-
-
-def resize_outputs(outputs: DenseOutputs, size: Size | tf.Tensor) -> DenseOutputs:
-    present = {name: values for name, values in outputs._asdict().items() if values is not None}
-    return outputs._replace(**{name: resize_output(name, v, size) for name, v in present.items()})
-
-
-def nearest_indices(positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-    """The source pixel of each of `positions`, on an axis that is resized from `old` to `new`."""
-    step = tf.cast(old - 1, tf.float32) / tf.cast(tf.maximum(new - 1, 1), tf.float32)
-    nearest = tf.cast(tf.cast(positions, tf.float32) * step + 0.5, tf.int32)
-    return tf.minimum(nearest, old - 1)
-
-
-def resize_nearest(labels: tf.Tensor, size: Size | tf.Tensor) -> tf.Tensor:
-    """Resizes [..., H, W] of any type."""
-    old = tf.shape(labels)[-2:]
-    rows, columns = (nearest_indices(tf.range(size[i]), old[i], size[i]) for i in (0, 1))
-    return tf.gather(tf.gather(labels, rows, axis=-2), columns, axis=-1)
+DEEPLAB_GRID = Grid()

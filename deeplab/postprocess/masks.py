@@ -6,11 +6,11 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from deeplab.datasets.info import DatasetInfo
-from deeplab.ops.resize import resize_bilinear
+from deeplab.ops.resize import DEEPLAB_GRID, Grid
 from deeplab.types import LabelMaps, Size
 
 
-class Slots(NamedTuple):
+class Queries(NamedTuple):
     """N slots of one image."""
 
     coarse_logits: tf.Tensor  # [h, w, N], as the network gave them
@@ -19,7 +19,7 @@ class Slots(NamedTuple):
     confidence: tf.Tensor  # [N] of the likeliest class
 
 
-class Claims(NamedTuple):
+class PixelAssignment(NamedTuple):
     slot: tf.Tensor  # int32 [H, W]; -1 where no slot claims the pixel
     score: tf.Tensor  # [H, W]
     numbers: tf.Tensor  # int32 [N]: the instance number of each slot
@@ -32,12 +32,12 @@ class Pixelwise:
     pixel_threshold: float = 0.4
     class_threshold: float = 0.7
 
-    def __call__(self, slots: Slots) -> Claims:
-        detected = slots.confidence >= self.class_threshold
-        best = tf.argmax(slots.logits, axis=-1, output_type=tf.int32)
-        score = tf.reduce_max(tf.nn.softmax(tf.where(detected, slots.logits, -99999.0)), axis=-1)
+    def __call__(self, queries: Queries) -> PixelAssignment:
+        detected = queries.confidence >= self.class_threshold
+        best = tf.argmax(queries.logits, axis=-1, output_type=tf.int32)
+        score = tf.reduce_max(tf.nn.softmax(tf.where(detected, queries.logits, -99999.0)), axis=-1)
         claimed = tf.gather(detected, best) & (score > self.pixel_threshold)
-        return Claims(tf.where(claimed, best, -1), score, tf.range(detected.shape[0]) + 1)
+        return PixelAssignment(tf.where(claimed, best, -1), score, tf.range(detected.shape[0]) + 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,20 +51,20 @@ class Maskwise:
     class_exponent: float = 1.0
     mask_exponent: float = 0.0
 
-    def __call__(self, slots: Slots) -> Claims:
-        coarse = tf.nn.softmax(slots.coarse_logits)
+    def __call__(self, queries: Queries) -> PixelAssignment:
+        coarse = tf.nn.softmax(queries.coarse_logits)
         inside = tf.cast(coarse > self.pixel_threshold, tf.float32)
         mask_confidence = tf.reduce_sum(coarse * inside, (0, 1)) / tf.maximum(
             tf.reduce_sum(inside, (0, 1)), 1
         )
-        merit = slots.confidence**self.class_exponent * mask_confidence**self.mask_exponent
+        merit = queries.confidence**self.class_exponent * mask_confidence**self.mask_exponent
         rank = tf.argsort(tf.argsort(merit, direction="DESCENDING", stable=True))
-        detected = slots.confidence >= tf.where(
-            slots.is_thing, self.thing_threshold, self.stuff_threshold
+        detected = queries.confidence >= tf.where(
+            queries.is_thing, self.thing_threshold, self.stuff_threshold
         )
         queue = tf.argsort(tf.where(detected, rank, rank.shape[0]))
 
-        probs = tf.nn.softmax(slots.logits)
+        probs = tf.nn.softmax(queries.logits)
         masks = tf.transpose(probs > self.pixel_threshold, [2, 0, 1])
 
         def lay_down(turn: tf.Tensor, canvas: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -77,7 +77,7 @@ class Maskwise:
         count = tf.reduce_sum(tf.cast(detected, tf.int32))
         start = (tf.constant(0), tf.fill(masks.shape[1:], -1))
         _, canvas = tf.while_loop(lambda turn, _: turn < count, lay_down, start)
-        return Claims(canvas, tf.reduce_max(probs, axis=-1), rank + 1)
+        return PixelAssignment(canvas, tf.reduce_max(probs, axis=-1), rank + 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,9 +85,10 @@ class MaskMerger:
     """Each thing slot is an instance; the stuff slots of one class are one segment."""
 
     info: DatasetInfo
-    claim: Pixelwise | Maskwise
+    assign: Pixelwise | Maskwise
     stuff_area_limit: int = 0
     thing_area_limit: int = 0
+    grid: Grid = DEEPLAB_GRID
 
     def __call__(self, mask_logits: tf.Tensor, class_logits: tf.Tensor, size: Size) -> LabelMaps:
         """Takes [h, w, N] mask logits and [N, things + stuff + 1] class logits."""
@@ -95,23 +96,27 @@ class MaskMerger:
         probs = tf.nn.softmax(class_logits)[:, :-1]
         kinds = tf.argmax(probs, axis=-1, output_type=tf.int32)
         classes, is_thing = tf.gather(things + stuff, kinds), kinds < len(things)
-        logits = resize_bilinear(mask_logits[None], size)[0]
-        slots = Slots(mask_logits, logits, is_thing, tf.reduce_max(probs, axis=-1))
-        claims = self.claim(slots)
+        logits = self.grid.bilinear(mask_logits[None], size)[0]
+        queries = Queries(mask_logits, logits, is_thing, tf.reduce_max(probs, axis=-1))
+        assignment = self.assign(queries)
 
-        area = tf.math.unsorted_segment_sum(tf.ones_like(claims.slot), claims.slot, kinds.shape[0])
+        area = tf.math.unsorted_segment_sum(
+            tf.ones_like(assignment.slot), assignment.slot, kinds.shape[0]
+        )
         class_area = tf.gather(tf.math.unsorted_segment_sum(area, kinds, probs.shape[1]), kinds)
         kept = tf.where(
             is_thing, area >= self.thing_area_limit, class_area >= self.stuff_area_limit
         )
 
         def paint(values: tf.Tensor, void: float) -> tf.Tensor:
-            return tf.gather(tf.concat([[void], tf.where(kept, values, void)], 0), claims.slot + 1)
+            return tf.gather(
+                tf.concat([[void], tf.where(kept, values, void)], 0), assignment.slot + 1
+            )
 
         return LabelMaps(
             semantic=tf.gather(classes, tf.argmax(logits, axis=-1)),
             category=paint(classes, self.info.ignore_label),
-            instance=paint(tf.where(is_thing, claims.numbers, 0), 0),
-            class_score=paint(slots.confidence, 0.0),
-            instance_score=claims.score,
+            instance=paint(tf.where(is_thing, assignment.numbers, 0), 0),
+            class_score=paint(queries.confidence, 0.0),
+            instance_score=assignment.score,
         )

@@ -8,11 +8,11 @@ import numpy as np
 
 from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import some_of
+from deeplab.layers.base import Role
 from deeplab.weights.checkpoint import CLASSES, THINGS, Variable
 from deeplab.weights.mapping import Mapping
 from deeplab.weights.tensor_file import TensorFile
 
-_PIXEL_CLASS_LAYER, _MASK_CLASS_LAYER = "semantic_last_layer/", "_class_head/"
 _NO_SEGMENT = ""
 
 
@@ -58,17 +58,21 @@ class Classes(NamedTuple):
 
 
 def adapt(
-    mapping: Mapping, variables: abc.Mapping[str, Variable], theirs: Classes, ours: Classes
+    mapping: Mapping,
+    variables: abc.Mapping[str, Variable],
+    roles: abc.Mapping[str, Role],
+    theirs: Classes,
+    ours: Classes,
 ) -> dict[str, Adaptation]:
     """New values for the class layers, by key."""
     adaptations, shapes = {}, mapping.shapes
     for key in shapes.keys() & variables.keys():
         old, new, rule = shapes[key], tuple(variables[key].shape), mapping.rules[key]
-        for mark, there, here in zip(
-            (_PIXEL_CLASS_LAYER, _MASK_CLASS_LAYER), theirs, ours, strict=True
+        for role, there, here in zip(
+            (Role.PIXEL_CLASSES, Role.MASK_CLASSES), theirs, ours, strict=True
         ):
             fits = old == (*new[:-1], len(there)) and new[-1:] == (len(here),)
-            if mark in key and fits and there != here:
+            if roles.get(key) == role and fits and there != here:
                 stored = rule.convert(mapping.file.read(rule.source))
                 values = _by_class_name(stored, variables[key].numpy(), there, here)
                 adaptations[key] = Adaptation(values, _describe(theirs.of_pixels, ours.of_pixels))

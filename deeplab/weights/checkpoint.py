@@ -24,7 +24,7 @@ from deeplab.errors import DamagedError, DataError, WeightsError
 from deeplab.io import files
 from deeplab.io.folders import list_folder
 from deeplab.io.storage import first_line, is_remote
-from deeplab.layers.base import Layer
+from deeplab.layers.base import Layer, Role
 from deeplab.weights.encoder import Encoder
 from deeplab.weights.tensor_file import TensorFile
 
@@ -54,11 +54,21 @@ def variables_of(items: Mapping[str, Any]) -> dict[str, Variable]:
     return variables
 
 
+def roles_of(items: Mapping[str, Any]) -> dict[str, Role]:
+    """Of the variables of last layers, by checkpoint key."""
+    layers: list[tuple[str, Any]] = [
+        (name, item) for name, item in items.items() if isinstance(item, Layer)
+    ]
+    layers += [(f"{name}/{key}", part) for name, item in layers for key, part in item.walk()]
+    last = ((name, part) for name, part in layers if getattr(part, "role", None))
+    return {f"{name}/{key}": part.role for name, part in last for key in part.variables_by_key()}
+
+
 def checkpoint_of(items: Mapping[str, Any]) -> tf.train.Checkpoint:
     """A view for saving `items`, with the conventions of the encoder among them."""
     variables = variables_of(items)
     if isinstance(encoder := items.get("encoder"), Encoder):
-        variables[f"encoder/{CONVENTIONS}"] = tf.Variable(encoder.describe())
+        variables[f"encoder/{CONVENTIONS}"] = tf.Variable(encoder.conventions.dump(encoder.family))
     return _view(variables)
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import WeightsError, some_of
+from deeplab.layers.base import Role
 from deeplab.weights.adapt import Adaptation, Classes, adapt, widen_stem
-from deeplab.weights.checkpoint import CheckpointFile, Variable, variables_of
-from deeplab.weights.encoder import Encoder, is_pretrained
+from deeplab.weights.checkpoint import CheckpointFile, Variable, roles_of, variables_of
+from deeplab.weights.encoder import Encoder
 from deeplab.weights.mapping import Mapping, Renames, map_tensors
 from deeplab.weights.report import LoadReport
 from deeplab.weights.sources import open_weights
@@ -52,11 +53,13 @@ def load_weights(
     mapping = map_tensors(file, encoder, variables.keys(), renames)
     ours, stated = Classes.of(classes), Classes.stored(file, classes)
     theirs = Classes.of(source_classes) if source_classes else stated
+    roles = roles_of(items)
     adapted = {} if complete else widen_stem(mapping, variables)
     if not complete or theirs.are_reordered(ours):
-        adapted |= adapt(mapping, variables, theirs, ours)
+        adapted |= adapt(mapping, variables, roles, theirs, ours)
     name = source if str(source).startswith("hf://") else file.path
     report = _compare(name, mapping, variables, adapted)
+    report.class_layers = [key for key, role in roles.items() if role != Role.INSTANCES]
     _require_enough(report, mapping, encoder, complete)
     # Public tables are spelt in many ways, so only the names that a checkpoint states must match.
     if complete and stated.of_pixels not in ((), ours.of_pixels) and not stated.are_reordered(ours):
@@ -106,6 +109,7 @@ def _compare(
 
 
 def _require_enough(report: LoadReport, mapping: Mapping, encoder: Any, complete: bool) -> None:
+    is_pretrained = encoder.is_pretrained if isinstance(encoder, Encoder) else lambda key: True
     gaps = [key for key in report.not_loaded if key.startswith("encoder/") and is_pretrained(key)]
     # A deeper network of the same family fills every variable, and has blocks to spare.
     spare = [name for name in report.unused if _is_spare_block(name, mapping)]
@@ -126,4 +130,4 @@ def _require_enough(report: LoadReport, mapping: Mapping, encoder: Any, complete
 def _is_spare_block(name: str, mapping: Mapping) -> bool:
     if mapping.scheme:
         return any(rule.source == name for rule in mapping.rules.values())
-    return bool(_TRUNK_BLOCK.search(name)) and is_pretrained(name)
+    return bool(_TRUNK_BLOCK.search(name))

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from deeplab.weights.checkpoint import CONVENTIONS, CheckpointFile
-from deeplab.weights.conventions import MODEL_GARDEN, Conventions
-from deeplab.weights.encoder import DEEPLAB2_FAMILY, Encoder, parse_description
+from deeplab.weights.encoder import DEEPLAB2_FAMILY, Encoder
+from deeplab.weights.pretrained_config import MODEL_GARDEN, PretrainedConfig
 from deeplab.weights.rules import Rule, Scheme
 from deeplab.weights.tensor_file import Shape, TensorFile
 
@@ -28,7 +28,7 @@ _TRAINING_STATE = re.compile(
 class Mapping:
     file: TensorFile
     rules: dict[str, Rule]  # By our key. A rule's source is a name in the file.
-    conventions: Conventions
+    conventions: PretrainedConfig
     scheme: Scheme | None = None  # None where the file uses our keys.
     paths: dict[str, str] = dataclasses.field(default_factory=dict)  # Object paths, by our key.
     skipped: list[str] = dataclasses.field(default_factory=list)
@@ -71,10 +71,10 @@ def _by_key(
     root = next((r for r in _ENCODER_ROOTS if any(find(r + key) for key in inner)), "encoder/")
     paths = {key: re.sub("^encoder/", root, key) for key in keys}
     rules = {key: Rule(name, key) for key, path in paths.items() if (name := find(path))}
-    mapping = Mapping(file, rules, Conventions(), paths=paths if follows_graph else {})
+    mapping = Mapping(file, rules, PretrainedConfig(), paths=paths if follows_graph else {})
     family = DEEPLAB2_FAMILY
     if description := find(root + CONVENTIONS):
-        family, mapping.conventions = parse_description(bytes(file.read(description)))
+        family, mapping.conventions = PretrainedConfig.parse(bytes(file.read(description)))
         mapping.skipped.append(description)
     if rules and isinstance(encoder, Encoder) and family != encoder.family:
         mapping.objection = f"They are of the {family} family, and this is of {encoder.family}."
@@ -98,7 +98,7 @@ def _by_scheme(file: TensorFile, names: dict[str, str], scheme: Scheme) -> Mappi
     return mapping
 
 
-def _conventions(file: TensorFile, scheme: Scheme) -> Conventions:
+def _conventions(file: TensorFile, scheme: Scheme) -> PretrainedConfig:
     card, usual = file.card, scheme.conventions
     conventions = dataclasses.replace(
         usual, mean=card.mean or usual.mean, std=card.std or usual.std

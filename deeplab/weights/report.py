@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable
 
 from deeplab.errors import some_of
-from deeplab.weights.conventions import Conventions
+from deeplab.weights.pretrained_config import PretrainedConfig
 from deeplab.weights.tensor_file import Shape
 
 
@@ -20,8 +20,8 @@ class LoadReport:
     # key: (the shape in the file, the shape in the model)
     mismatched: dict[str, tuple[Shape, Shape]] = dataclasses.field(default_factory=dict)
     adapted: dict[str, str] = dataclasses.field(default_factory=dict)  # How, for some of `loaded`.
-
-    conventions: Conventions | None = None
+    class_layers: list[str] = dataclasses.field(default_factory=list)  # Of the model.
+    conventions: PretrainedConfig | None = None
 
     @property
     def not_loaded(self) -> list[str]:
@@ -40,7 +40,7 @@ class LoadReport:
             key: f"{key} {list(stored)} in the file, {list(wanted)} here"
             for key, (stored, wanted) in self.mismatched.items()
         }
-        class_layers = [key for key in shapes if is_class_layer(key)]
+        class_layers = [key for key in shapes if key in self.class_layers]
         sections = {
             "class layers of another size, which start fresh": [shapes[k] for k in class_layers],
             "of another shape": [shapes[key] for key in shapes if key not in class_layers],
@@ -62,10 +62,6 @@ class LoadReport:
 
     def __str__(self) -> str:
         return self.describe()
-
-
-def is_class_layer(key: str) -> bool:
-    return "semantic_last_layer/" in key or "_class_head/" in key
 
 
 def _by_module(entries: Iterable[str]) -> list[list[str]]:

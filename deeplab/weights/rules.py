@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deeplab.weights.conventions import PYTORCH_IMAGENET, Conventions
+from deeplab.weights.pretrained_config import PYTORCH_IMAGENET, PretrainedConfig
 
 OIHW_TO_HWIO = (2, 3, 1, 0)
 DEPTHWISE_TO_HWCM = (2, 3, 0, 1)
@@ -54,7 +54,7 @@ class Scheme(NamedTuple):
     is of a related network, which would give other features."""
     classifier: Sequence[tuple[str, str]] = ()
     """After global pooling: (kind, name) of each layer. See `inference.classifier`."""
-    conventions: Conventions = PYTORCH_IMAGENET
+    conventions: PretrainedConfig = PYTORCH_IMAGENET
     architectures: str = ".*"  # A pattern for timm's name of the network, where the file has one.
 
     def translate(self, names: Iterable[str]) -> list[Rule]:

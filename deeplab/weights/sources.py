@@ -7,7 +7,7 @@ import urllib.parse
 from importlib import resources
 from pathlib import Path
 
-from deeplab.errors import DataError, WeightsError, blaming, some_of, suggest
+from deeplab.errors import DataError, WeightsError, error_context, some_of, suggest
 from deeplab.io import archives, cache, placeholders, web
 from deeplab.io.files import download, exists, is_folder, read_json, status_of_file
 from deeplab.io.folders import list_folder
@@ -37,19 +37,19 @@ def _open_source(source: str) -> TensorFile:
     if source in published_names() and not exists(source):
         source = PUBLISHED_URL.format(source)
     if web.is_url(placeholders.fill(source)):
-        with blaming(source.partition("?")[0]):
+        with error_context(source.partition("?")[0]):
             return _open_path(_fetch_web(source))
     source, _, sha256 = source.partition("#sha256=")
     source, sha256 = os.path.expanduser(source), sha256.lower()
     if source.startswith("hf://"):
-        with blaming(source):
+        with error_context(source):
             source = hub.fetch_model(source)
     is_checkpoint = _is_checkpoint_part(source) or exists(f"{source}.index")
     is_file = not is_checkpoint and exists(source) and not is_folder(source)
     if sha256 and not is_file:
         raise WeightsError(f"{source}: #sha256= needs a single file, such as an archive.")
     if is_file:
-        with blaming(source):
+        with error_context(source):
             source = _fetch_file(source, sha256)
     return _open_path(source)
 

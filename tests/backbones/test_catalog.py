@@ -6,7 +6,9 @@ from deeplab.backbones.base import BackboneSettings
 from deeplab.backbones.catalog import BACKBONES
 from deeplab.layers.dropout import Dropout
 from deeplab.ops.randomness import seeded
-from tests.support.models import tiny_architecture
+from deeplab.pipeline.targets import TargetOptions
+from tests.support.models import config_of, tiny_model
+from trainer.runner_utils import create_dataset
 
 NARROW = {
     "stem_width_multiplier": 0.0625,
@@ -41,13 +43,21 @@ def test_features_have_the_strides_that_are_stated(name):
 @pytest.mark.parametrize("name", ["mobilenet_v3_small", "convnext_tiny", "max_deeplab_s"])
 def test_any_backbone_serves_either_head(name, method):
     options = " ".join(f"{key}: {value}" for key, value in narrow(name).items())
-    architecture = tiny_architecture(
-        f"model_options.backbone={{name: '{name}' {options}}}", method=method
-    )
-    images = tf.random.stateless_uniform([1, 40, 50, 3], [0, 0], maxval=255)
-    outputs = [o for o in tf.nest.flatten(architecture.forward(images)) if o is not None]
-    assert len(outputs) >= 3
-    assert all(np.isfinite(values).all() and np.ptp(values) > 0 for values in outputs)
+    model = tiny_model(f"model_options.backbone={{name: '{name}' {options}}}", method=method)
+    for variable in model.network.trainable_weights:
+        if variable.name == "gamma":  # At their initial zeros they would block gradients.
+            variable.assign(tf.ones(variable.shape))
+    batch = next(iter(create_dataset(config_of(model).train_dataset_options, True)))
+    _, backbone = model.parameter_groups(1.0)
+    kernels = {key: v for key, v in backbone.variables.items() if key.endswith("kernel")}
+
+    with tf.GradientTape() as tape, seeded(tf.constant([0, 0])):
+        outputs = model.forward(batch.image, training=True)
+        total = sum(model.losses(model.targets(batch.label, TargetOptions()), outputs).values())
+
+    gradients = tape.gradient(total, kernels, unconnected_gradients="zero")
+    assert all(np.isfinite(gradient).all() for gradient in gradients.values())
+    assert not [key for key, gradient in gradients.items() if not np.any(gradient)]
 
 
 def test_drop_path_rises_stage_by_stage_from_stride_16():

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeplab.config.load import load_config, parse_config, quote
+from deeplab.config.load import parse_config, quote
 from deeplab.errors import ConfigError
+from deeplab.models.config import load_config
 from tests.support.cli import tiny_config, tiny_text
 
 

@@ -4,7 +4,7 @@ import sys
 
 from google.protobuf import descriptor_pb2
 
-from deeplab.config.load import load_config
+from deeplab.models.config import load_config
 from deeplab.protos.config_pb2 import ExperimentOptions
 from tests.support.reference import ROOT, shared
 

@@ -9,8 +9,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from deeplab.config.splits import open_files
 from deeplab.datasets.formats.shapes import paint_runs, parse_shape, runs_of
+from deeplab.datasets.splits import open_files
 from deeplab.errors import DataError
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from tests.support.reference import shared

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from deeplab.config.splits import open_source
+from deeplab.datasets.splits import open_source
 from deeplab.errors import DataError
 from deeplab.io import images
 from deeplab.protos.dataset_pb2 import DatasetOptions

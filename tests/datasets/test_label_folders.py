@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from deeplab.config.splits import open_source
+from deeplab.datasets.splits import open_source
 from deeplab.errors import DataError
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from tests.support.datasets import write_panoptic

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from deeplab.config.splits import open_source
 from deeplab.datasets.source import sequences_of
+from deeplab.datasets.splits import open_source
 from deeplab.errors import DataError
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from tests.support.cli import reading, tiny_flags

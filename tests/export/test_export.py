@@ -8,10 +8,10 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from deeplab.architectures.catalog import ARCHITECTURES
 from deeplab.errors import ExportError
 from deeplab.export import tflite
 from deeplab.export.write import export_model
+from deeplab.methods.catalog import METHODS
 from tests.support.models import lively_predictor, photo
 
 
@@ -25,16 +25,16 @@ def agreement(outputs, prediction):
     return np.mean(same)
 
 
-@pytest.mark.parametrize("method", ARCHITECTURES)
+@pytest.mark.parametrize("method", METHODS)
 def test_a_saved_model_equals_the_predictor(method, tmp_path):
     predictor = lively_predictor(method=method)
     export_model(predictor, "saved_model", str(tmp_path))
     model = tf.saved_model.load(tmp_path)
     for image in (photo((40, 70)), photo((150, 90))):
-        state = [model.initial_state()] if predictor.tracker else []
+        state = [model.initial_state()] if predictor.model.tracker else []
         assert agreement(model(image, *state), predictor(image)) == 1
     table = json.loads((tmp_path / "assets.extra/classes.json").read_text())
-    assert len(table["categories"]) == predictor.architecture.info.num_classes
+    assert len(table["categories"]) == predictor.model.info.num_classes
     if method == "panoptic_deeplab":
         assert model(image)["offset_map"].shape == (1, 150, 90, 2)
         script = f"""import sys; sys.modules["deeplab"] = sys.modules["trainer"] = None
@@ -64,7 +64,7 @@ def test_an_export_that_differs_is_not_written(tmp_path, monkeypatch):
 
     def convert_and_drift(*arguments):
         content = convert(*arguments)
-        predictor.architecture.network.variables[-1].assign_add([3.0, 0, 0, 0, 0])
+        predictor.model.network.variables[-1].assign_add([3.0, 0, 0, 0, 0])
         return content
 
     monkeypatch.setattr(tflite, "convert", convert_and_drift)

@@ -3,11 +3,11 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
-from deeplab.architectures.mask_transformer import create_mask_loss
-from deeplab.data.targets import Instances, TargetOptions, segment_targets
 from deeplab.losses import pq_style
 from deeplab.losses.segments import Segments, flatten
+from deeplab.methods.shared.mask_transformer import create_mask_loss
 from deeplab.ops.randomness import seeded
+from deeplab.pipeline.targets import Instances, TargetOptions, segment_targets
 from deeplab.protos.model_pb2 import ModelOptions
 from deeplab.protos.trainer_pb2 import LossOptions
 from deeplab.types import MaskOutputs, Masks
@@ -40,11 +40,11 @@ class Setup:
         )
         with seeded(tf.constant([0, 0])), tf.GradientTape() as tape:
             inputs = {key: tf.identity(value) for key, value in self.inputs.items()}
-            final, *drafts = (
+            final, *auxiliary = (
                 Masks(*(inputs[p + field] for field in FIELDS)) for p in self.prefixes
             )
             losses = loss(
-                self.targets, MaskOutputs(final, inputs["semantic_logits"], tuple(drafts))
+                self.targets, MaskOutputs(final, inputs["semantic_logits"], tuple(auxiliary))
             )
             losses["total_loss"] = sum(losses.values())
             objective = tf.reduce_mean(losses["total_loss"])

@@ -5,8 +5,9 @@ from google.protobuf import text_format
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeplab.architectures.parts import create_pixel_loss
-from deeplab.losses.pixel import cross_entropy, mean_of_hardest
+from deeplab.losses.pixel import cross_entropy, top_k_mean
+from deeplab.methods.shared.dense import create_pixel_loss
+from deeplab.ops.resize import Grid
 from deeplab.protos.trainer_pb2 import LossOptions
 from tests.support.reference import Case, assert_close, case_names
 
@@ -30,7 +31,7 @@ def test_recorded_losses_and_gradients(name):
             target, weights = case[f"gt/{target_key}"], case[f"gt/{field.name}_weight"]
             if field.name == "semantic_loss":
                 weights = weights * (target != case.info.ignore_label)
-            losses[field.name] = create_pixel_loss(term)(
+            losses[field.name] = create_pixel_loss(term, Grid())(
                 target, predictions[prediction_key], weights
             )
         losses["total_loss"] = sum(losses.values())
@@ -49,14 +50,14 @@ def test_recorded_losses_and_gradients(name):
 def test_mean_of_hardest_matches_sorting_with_ties_and_zeros(values, keep):
     hardest = sorted(values, reverse=True)[: max(1, round(keep * len(values)))]
     expected = sum(hardest) / max(np.count_nonzero(hardest), 1)
-    actual = mean_of_hardest(tf.constant([values], tf.float32), keep)
+    actual = top_k_mean(tf.constant([values], tf.float32), keep)
     np.testing.assert_allclose(actual, [expected], rtol=1e-5)
 
 
 @pytest.mark.parametrize("keep", [0.25, 1.0])
 @pytest.mark.parametrize("bad", [np.nan, -np.nan, np.inf])
 def test_a_non_finite_pixel_is_never_hidden(keep, bad):
-    assert not np.isfinite(mean_of_hardest(tf.constant([[1.0, 2.0, bad, 3.0]]), keep))
+    assert not np.isfinite(top_k_mean(tf.constant([[1.0, 2.0, bad, 3.0]]), keep))
 
 
 @pytest.mark.parametrize(("factor", "spread"), [(2, 1), (3, 1), (4, 1), (4, 200)])

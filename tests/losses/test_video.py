@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deeplab.architectures.semantic import DenseTargets
-from deeplab.data.targets import CenterTargets, SemanticTargets
-from deeplab.data.video_targets import Links
 from deeplab.losses.depth import depth_loss
+from deeplab.methods.shared.dense import DenseTargets
+from deeplab.pipeline.targets import CenterTargets, SemanticTargets
+from deeplab.pipeline.video_targets import Links
 from deeplab.types import DenseOutputs
-from tests.support.models import tiny_architecture
+from tests.support.models import tiny_model
 from tests.support.reference import Case, assert_close
 
 LINKS = {
@@ -26,7 +26,7 @@ CENTERS = (
 def test_recorded_losses_and_gradients(method):
     case = Case("losses", f"{method}_total")
     options = f"trainer_options.loss_options={{{case.params['loss_options']}}}"
-    architecture, gt = tiny_architecture(options, method=method, info=case.info), case.under("gt/")
+    model, gt = tiny_model(options, method=method, info=case.info), case.under("gt/")
     weight = gt["semantic_loss_weight"] * (gt["semantic_gt"] != case.info.ignore_label)
     targets = DenseTargets(
         SemanticTargets(gt["semantic_gt"], weight),
@@ -37,7 +37,7 @@ def test_recorded_losses_and_gradients(method):
     predictions = {key: tf.Variable(value) for key, value in case.under("pred/").items()}
     with tf.GradientTape() as tape:
         outputs = {k: v[..., 0] if k == "depth_pred" else v for k, v in predictions.items()}
-        losses = architecture.losses(targets, DenseOutputs(**outputs))
+        losses = model.losses(targets, DenseOutputs(**outputs))
         losses["total_loss"] = sum(losses.values())
         objective = tf.reduce_mean(losses["total_loss"])
 

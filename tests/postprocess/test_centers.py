@@ -6,7 +6,8 @@ from google.protobuf import text_format
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeplab.inference.predictor import undo_fit
+from deeplab.inference.chain import restore_size
+from deeplab.ops.resize import Grid
 from deeplab.postprocess.centers import CenterGrouping, Centers, nearest_center
 from deeplab.protos.evaluator_pb2 import EvaluatorOptions
 from deeplab.types import LabelMaps
@@ -54,7 +55,7 @@ def test_keep_k_centers_keeps_the_k_highest():
 def test_recorded_return_to_the_raw_size():
     case = Case("postprocess", "undo_preprocessing")
     maps = LabelMaps(case["input/panoptic_pred"][0], class_score=case["input/center_heatmap"][0])
-    restored = undo_fit(maps, case.params["resized_size"], case.params["raw_size"])
+    restored = restore_size(maps, case.params["resized_size"], case.params["raw_size"], Grid())
     np.testing.assert_array_equal(restored.semantic, case["expected/panoptic_pred"][0])
     np.testing.assert_array_equal(restored.class_score, case["expected/center_heatmap"][0])
 

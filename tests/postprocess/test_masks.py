@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
-from deeplab.architectures.mask_transformer import create_merger
+from deeplab.methods.shared.mask_transformer import create_merger
 from deeplab.protos.evaluator_pb2 import EvaluatorOptions
 from tests.support.reference import Case, assert_close, case_names
 

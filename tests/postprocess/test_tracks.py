@@ -1,8 +1,8 @@
 import numpy as np
 import tensorflow as tf
 
-from deeplab.architectures.motion_deeplab import CenterTracker
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.methods.motion_deeplab import CenterTracker
 from deeplab.postprocess.iou_tracker import IouState, IouTracker
 from deeplab.types import DenseOutputs
 from tests.support.reference import Case, assert_close, make_info

@@ -7,9 +7,12 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from deeplab.config.load import apply_override, parse_config
-from deeplab.config.translate import translate_config
+from deeplab.models.config import imply_inputs
+from deeplab.plugins import load_plugins
 
-METHODS = {
+load_plugins()
+
+MESSAGES = {
     "deeplab_v3": "deeplab_v3 {}",
     "deeplab_v3_plus": 'deeplab_v3_plus { low_level { feature_key: "res2" channels_project: 4 } }',
     "panoptic_deeplab": """panoptic_deeplab {
@@ -22,11 +25,11 @@ METHODS = {
       }""",
 }
 OFFSETS = "{ head_channels: 4 output_channels: 2 }"
-METHODS["motion_deeplab"] = METHODS["panoptic_deeplab"].replace(
+MESSAGES["motion_deeplab"] = MESSAGES["panoptic_deeplab"].replace(
     "panoptic_deeplab {", f"motion_deeplab {{ motion_head {OFFSETS}"
 )
-METHODS["vip_deeplab"] = (
-    METHODS["panoptic_deeplab"]
+MESSAGES["vip_deeplab"] = (
+    MESSAGES["panoptic_deeplab"]
     .replace("instance {", f"instance {{ next_regression_head {OFFSETS}")
     .replace(
         "panoptic_deeplab {",
@@ -37,14 +40,16 @@ METHODS["vip_deeplab"] = (
 VIDEO_METHODS = ("motion_deeplab", "vip_deeplab")
 MASK_HEADS = """num_mask_slots: 8 pixel_space_head { head_channels: 8 output_channels: 8 }
       auxiliary_semantic_head { head_channels: 8 }"""
-METHODS["max_deeplab"] = f"max_deeplab {{ {MASK_HEADS} }}"
-METHODS["kmax_deeplab"] = f"""kmax_deeplab {{
+MESSAGES["max_deeplab"] = f"max_deeplab {{ {MASK_HEADS} }}"
+MESSAGES["kmax_deeplab"] = f"""kmax_deeplab {{
       {MASK_HEADS} instance_discrimination_sample_k: 16 semantic_sample_k: 3
       pixel_decoder_depths: [1, 1, 1, 1] pixel_decoder_width_multiplier: 0.01
       transformer_depths: [0, 1, 0] transformer_width_multiplier: 0.01
     }}"""
+MESSAGES["toy"] = 'custom { name: "toy" }'  # See tests/plugins. The quickest by far.
 BACKBONES = {
-    "max_deeplab": '"max_deeplab_s" transformer_width_multiplier: 0.03 drop_path_keep_prob: 0.8'
+    "max_deeplab": '"max_deeplab_s" transformer_width_multiplier: 0.03 drop_path_keep_prob: 0.8',
+    "toy": '"toy"',
 }
 MASK_LOSSES = "pq_style_loss {} mask_id_cross_entropy_loss {} instance_discrimination_loss {}"
 LOSSES = {
@@ -58,12 +63,16 @@ LOSSES["vip_deeplab"] = (
     + ' next_regression_loss {name: "l1"} depth_loss {name: "depth_loss"}'
 )
 
+NARROWING = (
+    "stem_width_multiplier: 0.0625 backbone_width_multiplier: 0.03125 "
+    "backbone_layer_multiplier: 0.34"
+)
 TINY = """
 experiment_name: "tiny"
 model_options {{
   backbone {{
-    name: {backbone} stem_width_multiplier: 0.0625
-    backbone_width_multiplier: 0.03125 backbone_layer_multiplier: 0.34
+    name: {backbone}
+    {narrowing}
   }}
   decoder {{ feature_key: "res5" aspp_channels: 8 decoder_channels: 8 atrous_rates: [1, 2, 3] }}
   {method}
@@ -81,8 +90,12 @@ eval_dataset_options {{
 
 
 def tiny_text(method="panoptic_deeplab"):
-    backbone = BACKBONES.get(method, '"resnet50"')
-    text = TINY.format(backbone=backbone, method=METHODS[method], losses=LOSSES.get(method, ""))
+    text = TINY.format(
+        backbone=BACKBONES.get(method, '"resnet50"'),
+        narrowing="" if method == "toy" else NARROWING,
+        method=MESSAGES[method],
+        losses=LOSSES.get(method, ""),
+    )
     return text.replace("size: 40", "size: 40 frames: 2") if method in VIDEO_METHODS else text
 
 
@@ -90,7 +103,7 @@ def tiny_config(*overrides, method="panoptic_deeplab"):
     config = parse_config(tiny_text(method))
     for override in overrides:
         apply_override(config, override)
-    translate_config(config)
+    imply_inputs(config)
     return config
 
 

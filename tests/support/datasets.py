@@ -43,7 +43,9 @@ def write_panoptic(root, split="train", *, count=3, categories=CATEGORIES, edit=
         ids, segments = garden()
         segments = [segment for segment in segments if segment["category_id"] in ids_used]
         ids *= np.isin(ids, [segment["id"] for segment in segments])
-        photo = np.random.default_rng(number).integers(0, 256, (*ids.shape, 3), np.uint8)
+        photo = np.random.default_rng([number, *split.encode()]).integers(
+            0, 256, (*ids.shape, 3), np.uint8
+        )
         Image.fromarray(photo).save(root / split / f"{number}.png")
         write_ids(root / f"annotations/panoptic_{split}/{number}.png", ids)
         content["images"].append({"id": number, "file_name": f"{number}.png"})

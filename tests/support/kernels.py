@@ -5,7 +5,7 @@ import functools
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from deeplab.ops.quiet import start_xla
+from deeplab.ops.xla import start_xla
 
 
 def without_kernel(function, device):

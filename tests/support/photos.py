@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from tests.support.cli import reading, tiny_config
-from trainer.experiment import Experiment
+from trainer.jobs.experiment import Experiment
 
 SIZE = (24, 32)
 

@@ -30,7 +30,7 @@ class Process(subprocess.Popen):
                 [sys.executable, "-u", "-c", script, "train", *flags],
                 stdout=out,
                 stderr=err,
-                env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+                env={**os.environ, "PYTHONPATH": f"{ROOT}:{ROOT}/tests/plugins", **environment},
             )
 
     def __exit__(self, *_):

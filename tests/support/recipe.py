@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
-from deeplab.architectures.catalog import architecture_of
-from deeplab.architectures.validate import check_config
-from deeplab.config.load import load_config
-from deeplab.config.splits import stated_classes
+from deeplab.datasets.splits import stated_classes
+from deeplab.methods.catalog import method_of
+from deeplab.models.config import load_config
+from deeplab.models.validate import check_config
 from deeplab.types import MaskOutputs
 from tests.support.reference import assert_close, shared
 from trainer.runner_utils import maybe_load_checkpoint
@@ -33,7 +33,7 @@ class ModelCase:
     def build(self, *overrides):
         config = load_config(str(self.folder / "config.textproto"), overrides)
         check_config(config)
-        return architecture_of(config)(config, stated_classes(config.train_dataset_options))
+        return method_of(config)(config, stated_classes(config.train_dataset_options))
 
     def write_checkpoint(self, prefix, *, model_garden=False):
         values = {row["key"]: recipe_value(row["key"], row["shape"]) for row in self.variables}
@@ -107,16 +107,16 @@ def by_recorded_name(outputs):
 
 
 def load(case, tmp_path, *overrides):
-    architecture = case.build(*overrides)
+    model = case.build(*overrides)
     prefix = case.write_checkpoint(tmp_path / "ckpt-1")
-    report = maybe_load_checkpoint(prefix, architecture.network.checkpoint_items)
+    report = maybe_load_checkpoint(prefix, model.network.checkpoint_items)
     for path in tmp_path.iterdir():
         path.unlink()
     assert sorted(report.loaded) == sorted(row["path"] for row in case.variables)
-    assert len(report.loaded) == len(architecture.network.weights)
+    assert len(report.loaded) == len(model.network.weights)
     assert not report.not_loaded
     assert not report.unused
-    return architecture
+    return model
 
 
 def assert_outputs_match(outputs, recorded, tolerance):

@@ -13,7 +13,7 @@ from deeplab.io.index import FileIndex
 from tests.support.bucket import URL, Bucket
 from tests.support.cli import reading, tiny_config, tiny_flags
 from tests.support.datasets import write_records
-from trainer.experiment import Experiment
+from trainer.jobs.experiment import Experiment
 
 RECORDS = [
     *reading("train", f"{URL}/data/train-*"),
@@ -40,7 +40,7 @@ def fetched(bucket, word):
 
 
 def open_records(index=None):
-    return Experiment(tiny_config(*RECORDS, method="deeplab_v3"), "train", f"{URL}/runs", index)
+    return Experiment(tiny_config(*RECORDS, method="toy"), "train", f"{URL}/runs", index)
 
 
 def test_the_stand_in_charges_a_block_for_each_far_read_as_tensorflow_does(bucket, monkeypatch):
@@ -67,7 +67,7 @@ def test_an_index_is_made_once_for_a_machine_a_run_and_its_workers(bucket, deepl
         return bucket.requests - before
 
     made, cached = requests_of(open_records), requests_of(open_records)
-    flags = [*tiny_flags(*RECORDS, method="deeplab_v3"), f"--model_dir={URL}/runs"]
+    flags = [*tiny_flags(*RECORDS, method="toy"), f"--model_dir={URL}/runs"]
     deeplab("train", *flags, "--mode=train").succeeded()
     shutil.rmtree("cache")
     elsewhere = requests_of(open_records)
@@ -80,7 +80,7 @@ def test_an_index_is_made_once_for_a_machine_a_run_and_its_workers(bucket, deepl
 
 
 def test_a_resume_reads_its_checkpoint_once(bucket, deeplab):
-    flags = [*tiny_flags(method="deeplab_v3"), f"--model_dir={URL}/runs", "--mode=train"]
+    flags = [*tiny_flags(method="toy"), f"--model_dir={URL}/runs", "--mode=train"]
     deeplab("train", *flags).succeeded()
     bucket.fetched.clear()
 

@@ -20,12 +20,13 @@ from tests.support.cli import journal, reading, snapshot, tensors, tiny_config, 
 from tests.support.datasets import write_panoptic
 from tests.support.photos import SIZE, add_photo, divided, numbered_photo, save, write_photos
 from tests.support.reference import ROOT
-from trainer import saver, terminal
-from trainer.job import run_job
+from trainer.jobs import saver
+from trainer.jobs.run import run_job
+from trainer.reporting import terminal
 
 STEPS = "trainer_options.solver_options.training_number_of_steps"
 RARE_SAVES = "trainer_options.save_checkpoints_steps=1000"
-SMALL = {"method": "deeplab_v3"}
+SMALL = {"method": "toy"}
 OLD_RUN = ROOT / "tests/runs/holdout_1"
 
 
@@ -111,7 +112,7 @@ def test_classes_follow_the_checkpoints_names(deeplab, method):
 
     def logits(*names):
         predictor = Predictor.from_config("tiny.textproto", "runs/tiny", [*data, *table(*names)])
-        outputs = predictor.architecture.forward(tf.constant([numbered_photo(0)], tf.float32))
+        outputs = predictor.model.forward(tf.constant([numbered_photo(0)], tf.float32))
         return outputs.masks.class_logits if "max" in method else outputs.semantic_logits
 
     rows = [{"id": ord(name), "name": name, "isthing": name.isupper()} for name in "aBc"]

@@ -1,4 +1,4 @@
-"""Finding a cluster. Nothing here connects to anything."""
+"""ImageResult a cluster. Nothing here connects to anything."""
 
 import json
 from unittest import mock

@@ -10,6 +10,8 @@ from deeplab.weights.checkpoint import CLASSES
 from tests.support.cli import journal, snapshot, tensors, tiny_flags
 from tests.support.processes import TWO_CPUS, cluster, train
 
+pytestmark = pytest.mark.slow
+
 SOLVER = "trainer_options.solver_options"
 FIVE_STEPS = (
     f"{SOLVER}.training_number_of_steps=5",
@@ -25,7 +27,8 @@ FIVE_STEPS = (
 
 def assert_same_weights(folder, expected_folder, step):
     weights, expected = (tensors(f"{f}/tiny/ckpt-{step}") for f in (folder, expected_folder))
-    assert weights.pop(CLASSES) == expected.pop(CLASSES)
+    for key in (CLASSES, "thing_classes"):
+        assert weights.pop(key) == expected.pop(key)
     for key in (key for key in expected if "optimizer" not in key and "conventions" not in key):
         np.testing.assert_allclose(weights[key], expected[key], rtol=0, atol=1e-4, err_msg=key)
 
@@ -59,7 +62,7 @@ def test_one_device_two_devices_and_two_workers_agree(deeplab, method):
 
 def test_workers_stop_together_and_outlive_the_loss_of_one(deeplab):
     steps = 60
-    flags = tiny_flags(f"{SOLVER}.training_number_of_steps={steps}", method="deeplab_v3")
+    flags = tiny_flags(f"{SOLVER}.training_number_of_steps={steps}", method="toy")
     flags += ["--mode=train", "--override=trainer_options.num_checkpoints_to_keep=99"]
 
     with cluster(flags, flags) as (chief, other):

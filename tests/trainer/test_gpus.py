@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from deeplab.errors import ConfigError
 from deeplab.ops import gpus
-from deeplab.ops.replicas import deal, on_replicas
+from deeplab.ops.replicas import distribute_values, on_replicas
 from tests.support.processes import Process, cluster
 from trainer.distributed.cluster import Cluster
 from trainer.distributed.strategy import _select_gpus, choose_devices
@@ -126,5 +126,7 @@ def test_a_strategy_of_one_replica_still_runs_the_function_itself():
         seen.append(tf.distribute.get_strategy())
         return 2 * value
 
-    assert on_replicas(double, strategy, xla=False)(deal(strategy, [tf.constant(3)])) == 6
+    assert (
+        on_replicas(double, strategy, xla=False)(distribute_values(strategy, [tf.constant(3)])) == 6
+    )
     assert seen == [strategy]

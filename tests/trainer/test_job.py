@@ -9,9 +9,10 @@ import pytest
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from deeplab.architectures.catalog import ARCHITECTURES
-from deeplab.config.load import load_config
-from tests.support.cli import journal, reading, snapshot, tensors, tiny_flags
+from deeplab.datasets.scenes import SceneSource
+from deeplab.methods.catalog import METHODS
+from deeplab.models.config import load_config
+from tests.support.cli import VIDEO_METHODS, journal, reading, snapshot, tensors, tiny_flags
 from tests.support.datasets import CATEGORIES, write_panoptic, write_records
 from tests.support.reference import shared
 
@@ -22,9 +23,17 @@ def checkpoints(folder="runs/tiny"):
     return sorted(path.stem for path in Path(folder).glob("*.index"))
 
 
-@pytest.mark.parametrize("method", ARCHITECTURES)
+def plain_miou(truths, predictions):
+    truth, predicted = (
+        np.concatenate([np.ravel(m) for m in maps]) for maps in (truths, predictions)
+    )
+    masks = [(truth == n, predicted == n) for n in np.union1d(truth, predicted)]
+    return np.mean([(a & b).sum() / (a | b).sum() for a, b in masks])
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_every_method_trains_resumes_exactly_and_evaluates(deeplab, method):
-    flags = tiny_flags(method=method)
+    flags = tiny_flags("evaluator_options.save_raw_predictions=true", method=method)
     deeplab("train", *flags).succeeded()
     unbroken, scores = tensors("runs/tiny/ckpt-4"), journal("eval")
     losses = [entry["train_total_loss"] for entry in journal("train")]
@@ -37,8 +46,14 @@ def test_every_method_trains_resumes_exactly_and_evaluates(deeplab, method):
     np.testing.assert_equal(tensors("runs/tiny/ckpt-4"), unbroken)
     assert [entry["train_total_loss"] for entry in journal("train")] == pytest.approx(losses)
     assert journal("eval") == scores
-    assert 0 <= scores[0]["miou"] <= 1
-    assert (scores[0]["pq"] is None) == method.startswith("deeplab_v3")
+    frames = 2 if method in VIDEO_METHODS else 0
+    truths = [
+        1 + example.label // 1000
+        for example in SceneSource(count=3, size=40, seed=1, frames=frames)
+    ]
+    files = sorted(Path("runs/tiny/vis/raw_semantic").rglob("*.png"))
+    assert scores[0]["miou"] == pytest.approx(plain_miou(truths, map(Image.open, files)))
+    assert (scores[0]["pq"] is None) == method.startswith(("deeplab_v3", "toy"))
 
 
 def test_a_run_folder_holds_what_the_contract_says(deeplab):
@@ -84,12 +99,14 @@ def test_a_run_folder_holds_what_the_contract_says(deeplab):
 
 
 def test_continuous_eval_and_a_copied_run(deeplab):
-    deeplab("train", *tiny_flags(), "--mode=train").succeeded()
+    deeplab("train", *tiny_flags(method="toy"), "--mode=train").succeeded()
     shutil.copytree("runs", "copy")
     original = snapshot("runs")
 
-    deeplab("train", *tiny_flags(), "--mode=continuous_eval", "--model_dir=copy").succeeded()
-    more = tiny_flags(f"{STEPS}=6", "trainer_options.num_checkpoints_to_keep=1")
+    deeplab(
+        "train", *tiny_flags(method="toy"), "--mode=continuous_eval", "--model_dir=copy"
+    ).succeeded()
+    more = tiny_flags(f"{STEPS}=6", "trainer_options.num_checkpoints_to_keep=1", method="toy")
     deeplab("train", *more, "--mode=train", "--model_dir=copy").succeeded()
 
     assert [entry["step"] for entry in journal("eval", "copy/tiny")] == [4]
@@ -179,6 +196,7 @@ def test_non_finite_steps_are_reported_and_a_run_of_them_stops_the_job(deeplab):
     assert (entry["train_total_loss"], entry["skipped_steps"]) == (None, 2)
 
 
+@pytest.mark.slow
 def test_deeplab2s_coco_config_runs_on_real_coco(deeplab, monkeypatch):
     data = shared("data/coco-panoptic-mini/annotations")
     monkeypatch.setenv("EXPERIMENT_NAME", "coco")
@@ -194,6 +212,10 @@ def test_deeplab2s_coco_config_runs_on_real_coco(deeplab, monkeypatch):
         "train", "--config_file", config, *(f"--override={item}" for item in overrides)
     ).succeeded()
 
-    assert journal("train", "runs/coco")[0]["train_total_loss"] > 0
-    assert json.loads(Path("runs/coco/best/metrics.json").read_text())["images"] == 6
+    # Untrained, it is about as unsure of the 134 classes as a uniform guess is.
+    assert 0.5 < journal("train", "runs/coco")[0]["train_semantic_loss"] / np.log(134) < 2
+    truth = json.loads((data / "panoptic_val2017.json").read_text())["annotations"][:6]
+    scores = json.loads(Path("runs/coco/best/metrics.json").read_text())
+    assert scores["images"] == len(truth)
+    assert scores["pq"] < 0.01
     shutil.rmtree("runs")

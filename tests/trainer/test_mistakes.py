@@ -13,10 +13,10 @@ from deeplab.inference.predictor import Predictor
 from deeplab.weights.checkpoint import checkpoint_of
 from tests.support.cli import reading, snapshot, tiny_config, tiny_flags, tiny_text
 from tests.support.datasets import write_records
-from tests.support.models import tiny_architecture
+from tests.support.models import tiny_model
 from trainer.distributed.strategy import check_batch_size, choose_devices
-from trainer.job import run_job
-from trainer.train_loop import Trainer
+from trainer.jobs.run import run_job
+from trainer.training.loop import Trainer
 
 RECORDS = [*reading("train", "good"), "train_dataset_options.dataset=cityscapes_panoptic"]
 MORE_STEPS = "trainer_options.solver_options.training_number_of_steps=9"
@@ -91,16 +91,16 @@ def test_a_bad_label_met_during_training_is_named(deeplab):
 
 
 def test_a_backbone_alone_is_not_evaluated(deeplab):
-    checkpoint_of({"encoder": tiny_architecture().network.encoder}).write("backbone/ckpt-1")
+    checkpoint_of({"encoder": tiny_model().network.encoder}).write("backbone/ckpt-1")
     flags = tiny_flags("model_options.initial_checkpoint=backbone")
     deeplab("train", *flags, "--mode=eval").refused("would stay random", "missing from the file")
 
 
 def test_a_batch_that_does_not_divide_gets_suggestions():
     with pytest.raises(ConfigError, match=r"among 4 devices\. Use 8 or 12"):
-        check_batch_size(10, replicas=4, passes=1)
+        check_batch_size(10, replicas=4, accumulation_steps=1)
     with pytest.raises(ConfigError, match=r"2 devices times 3 accumulation_steps\. Use 6\."):
-        check_batch_size(4, replicas=2, passes=3)
+        check_batch_size(4, replicas=2, accumulation_steps=3)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_batch_that_does_not_divide_gets_suggestions():
 def test_running_out_of_memory_shows_before_anything_is_written(deeplab, owner, name, phrase):
     fault = tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
     with mock.patch.object(owner, name, side_effect=fault):
-        result = deeplab("train", *tiny_flags(method="deeplab_v3"))
+        result = deeplab("train", *tiny_flags(method="toy"))
     result.refused("ran out of memory", phrase)
     assert not Path("runs").exists()
 

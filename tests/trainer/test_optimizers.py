@@ -6,9 +6,10 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
+from deeplab.methods.base import ParameterGroup
 from deeplab.protos.trainer_pb2 import SolverOptions
 from tests.support.reference import RECORDED, assert_close
-from trainer.optimizers import Group, GroupOptimizer, learning_rate
+from trainer.training.optimizers import GroupOptimizer, learning_rate
 
 SOLVER = json.loads((RECORDED / "solver.json").read_text())
 
@@ -25,7 +26,7 @@ def test_recorded_updates(case):
     solver = text_format.Parse(case["solver_options"], SolverOptions())
     initial = np.float32(case["initial"])
     variables = {name: keras.Variable(initial, name=name) for name in ("kernel", "bias")}
-    optimizer = GroupOptimizer(Group("head", variables, 1.0), solver)
+    optimizer = GroupOptimizer(ParameterGroup("head", variables, 1.0), solver)
     for step, gradient in enumerate(case["gradients"]):
         optimizer.update([tf.constant(gradient)] * 2, tf.constant(step))
         optimizer.count_update(tf.constant(True))

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import journal, tiny_flags
-from trainer import train_loop
-from trainer.pace import InputWatch, Pace
+from trainer.training import loop
+from trainer.training.throughput import InputWatch, Throughput
 
 STEPS = "trainer_options.solver_options.training_number_of_steps"
 
@@ -19,7 +19,7 @@ class Clock:
 
 
 def test_a_starved_job_logs_its_wait_and_says_so_once(deeplab, monkeypatch):
-    clock, train_step = Clock(), train_loop.Trainer.train_step
+    clock, train_step = Clock(), loop.Trainer.train_step
 
     def slowly(batches):
         clock.now += 1.5
@@ -29,9 +29,9 @@ def test_a_starved_job_logs_its_wait_and_says_so_once(deeplab, monkeypatch):
         clock.now += 0.5
         train_step(trainer, slowly(batches))
 
-    monkeypatch.setattr(train_loop, "time", clock)
-    monkeypatch.setattr(train_loop.Trainer, "train_step", timed_step)
-    flags = tiny_flags(f"{STEPS}=22", "trainer_options.save_checkpoints_steps=100")
+    monkeypatch.setattr(loop, "time", clock)
+    monkeypatch.setattr(loop.Trainer, "train_step", timed_step)
+    flags = tiny_flags(f"{STEPS}=22", "trainer_options.save_checkpoints_steps=100", method="toy")
 
     printed = deeplab("train", *flags, "--mode=train", "--profile_steps=2").succeeded().out
 
@@ -43,16 +43,19 @@ def test_a_starved_job_logs_its_wait_and_says_so_once(deeplab, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("paces", "speaks"),
+    ("stretches", "speaks"),
     [
-        ([Pace(5, 0.5, 0.1)] * 200, False),
-        ([Pace(1, 30, 29), *[Pace(1, 10, 0)] * 20], False),  # One stall.
-        ([*[Pace(5, 0.5, 0)] * 2000, *[Pace(5, 0.5, 0.2)] * 80], True),  # A disk that slows down.
+        ([Throughput(5, 0.5, 0.1)] * 200, False),
+        ([Throughput(1, 30, 29), *[Throughput(1, 10, 0)] * 20], False),  # One stall.
+        (
+            [*[Throughput(5, 0.5, 0)] * 2000, *[Throughput(5, 0.5, 0.2)] * 80],
+            True,
+        ),  # A disk that slows down.
     ],
 )
-def test_only_a_lasting_wait_is_blamed(paces, speaks):
+def test_only_a_lasting_wait_is_blamed(stretches, speaks):
     said = []
     watch = InputWatch(said.append)
-    for pace in paces:
-        watch.add(pace)
+    for throughput in stretches:
+        watch.add(throughput)
     assert len(said) == speaks

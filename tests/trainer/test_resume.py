@@ -28,14 +28,14 @@ from tests.support.cli import (
     tiny_text,
 )
 from tests.support.datasets import write_panoptic
-from tests.support.models import tiny_architecture
+from tests.support.models import tiny_model
 from tests.support.processes import Process
 from tests.support.reference import ROOT
-from trainer.job import run_job
+from trainer.jobs.run import run_job
 
 SOLVER = "trainer_options.solver_options"
 STEPS = f"{SOLVER}.training_number_of_steps"
-SMALL = {"method": "deeplab_v3"}
+SMALL = {"method": "toy"}
 
 
 @pytest.fixture(scope="module")
@@ -186,7 +186,7 @@ def test_continuous_eval_passes_over_a_checkpoint_that_is_deleted_under_it(deepl
 
 
 def test_a_run_folder_of_deeplab2s_resumes_with_its_weights_and_step(deeplab):
-    network = tiny_architecture("trainer_options.seed=5", **SMALL).network
+    network = tiny_model("trainer_options.seed=5", **SMALL).network
     slots = {"_variables": [tf.Variable(3), tf.Variable([1.0])]}
     state = {"optimizer": tf.train.Checkpoint(**slots), "global_step": tf.Variable(np.int64(3))}
     checkpoint_of({**network.checkpoint_items, **state}).write("runs/tiny/ckpt-3")

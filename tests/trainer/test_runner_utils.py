@@ -5,9 +5,9 @@ import tensorflow as tf
 
 from deeplab.errors import ConfigError
 from deeplab.weights.checkpoint import checkpoint_of
-from deeplab.weights.conventions import PYTORCH_IMAGENET
+from deeplab.weights.pretrained_config import PYTORCH_IMAGENET
 from tests.support.cli import tiny_config
-from tests.support.models import changed_keys, tiny_architecture, values_of
+from tests.support.models import changed_keys, tiny_model, values_of
 from tests.support.reference import make_info
 from trainer.runner_utils import (
     check_if_variable_in_backbone,
@@ -20,7 +20,7 @@ from trainer.runner_utils import (
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     """A checkpoint in which every value differs from a new model's, and those values."""
-    network = tiny_architecture().network
+    network = tiny_model().network
     network.encoder.adopt(PYTORCH_IMAGENET)
     for variable in network.weights:
         variable.assign(variable + 0.5)
@@ -41,7 +41,7 @@ def test_an_encoder_is_required():
 @pytest.mark.parametrize("suffix", ["", ".index"])
 def test_weights_and_their_conventions_come_back(saved, suffix, capsys):
     prefix, values = saved
-    network = tiny_architecture().network
+    network = tiny_model().network
     maybe_load_checkpoint(prefix + suffix, network.checkpoint_items)
     np.testing.assert_equal(values_of(network), values)
     assert network.encoder.conventions == PYTORCH_IMAGENET
@@ -71,7 +71,7 @@ def test_stock_keras_layers_load_too(tmp_path, wrapped):
 
 def test_class_layers_of_another_size_start_fresh(saved, capsys):
     prefix, values = saved
-    network = tiny_architecture(info=make_info(7, things=[0])).network
+    network = tiny_model(info=make_info(7, things=[0])).network
     before = values_of(network)
     maybe_load_checkpoint(prefix, network.checkpoint_items)
     fresh = values.keys() - changed_keys(before, values_of(network))
@@ -82,7 +82,7 @@ def test_class_layers_of_another_size_start_fresh(saved, capsys):
 
 
 def test_missing_and_unused_modules_are_named(saved, capsys):
-    maybe_load_checkpoint(saved[0], tiny_architecture(method="deeplab_v3").network.checkpoint_items)
+    maybe_load_checkpoint(saved[0], tiny_model(method="deeplab_v3").network.checkpoint_items)
     missing, unused = capsys.readouterr().out.split("unused in the file")
     assert "deeplab_v3_aspp/" in missing
     assert "instance_decoder/" in unused
@@ -96,7 +96,7 @@ def test_missing_and_unused_modules_are_named(saved, capsys):
     ],
 )
 def test_another_backbones_weights_are_refused_and_change_nothing(saved, backbone):
-    network = tiny_architecture(f"model_options.backbone={{{backbone}}}").network
+    network = tiny_model(f"model_options.backbone={{{backbone}}}").network
     before = values_of(network)
     with pytest.raises(ValueError, match="another backbone"):
         maybe_load_checkpoint(saved[0], network.checkpoint_items)
@@ -145,7 +145,7 @@ def test_loss_metrics_are_named_float32_means():
 
 @pytest.mark.parametrize("attribute", ["path", "name"])
 def test_backbone_variables_are_told_apart_although_names_repeat(attribute):
-    network = tiny_architecture().network
+    network = tiny_model().network
     names = [getattr(variable, attribute) for variable in network.encoder.trainable_variables]
     for key, variable in network.variables_by_key().items():
         if variable.trainable:

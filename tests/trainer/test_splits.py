@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from deeplab.config.load import load_config
 from deeplab.errors import ConfigError, DataError
+from deeplab.models.config import load_config
 from tests.support.cli import reading
 from tests.support.datasets import CATEGORIES, write_panoptic
 from tests.support.photos import (
@@ -25,7 +25,7 @@ from tests.support.photos import (
     write_photos,
 )
 from tests.support.reference import ROOT
-from trainer.experiment import Experiment
+from trainer.jobs.experiment import Experiment
 
 
 @pytest.fixture(autouse=True)

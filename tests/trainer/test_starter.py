@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deeplab.config.load import load_config
 from deeplab.datasets.survey import Survey
+from deeplab.methods import starter
+from deeplab.models.config import load_config
 from tests.support.cli import VIDEO_METHODS, journal
 from tests.support.datasets import CATEGORIES, write_panoptic
 from tests.support.reference import hub_file
 from tests.support.video import write_video_set
-from trainer.commands.init import RECIPES
-from trainer.experiment import Experiment
-from trainer.starter import plan, write
+from trainer.jobs.experiment import Experiment
+from trainer.starter import write
 
 
 @pytest.mark.parametrize("recipe", ["panoptic_deeplab", "kmax_deeplab"])
@@ -51,8 +51,8 @@ def test_a_video_plan_holds_a_sequence_out_and_fits_the_depth(deeplab, recipe, l
     assert farthest == (1.5 * 22 if (recipe, layout) == ("vip_deeplab", "semkitti") else 0)
 
 
-@pytest.mark.parametrize("recipe", [name for name in RECIPES if name not in VIDEO_METHODS])
-@pytest.mark.parametrize("budget", [plan.CPU, plan.GPU])
+@pytest.mark.parametrize("recipe", ["panoptic_deeplab", "max_deeplab", "kmax_deeplab"])
+@pytest.mark.parametrize("budget", [starter.CPU, starter.GPU])
 @pytest.mark.parametrize("categories", [CATEGORIES, CATEGORIES[:1], CATEGORIES[1:]])
 def test_every_kind_of_plan_is_a_sound_config(deeplab, monkeypatch, recipe, budget, categories):
     monkeypatch.setattr(write, "budget_here", lambda: budget)
@@ -78,8 +78,8 @@ def test_an_existing_file_is_not_overwritten(deeplab):
 @given(st.integers(1, 10**5), st.integers(8, 6000), st.integers(8, 6000), st.floats(1e-3, 1))
 def test_plans_stay_within_their_budget(images, height, width, side):
     survey = Survey(images, np.array([[height, width]]), np.array([side]), np.array([side]), 1)
-    fitted = plan.Plan.fit(survey, plan.CPU)
+    fitted = starter.Plan.fit(survey, starter.CPU)
     assert all(length % 32 == 1 for length in (fitted.image_side, *fitted.crop, *fitted.eval_crop))
-    assert fitted.steps * plan.CPU.batch_size * np.prod(fitted.crop) <= 1.1 * plan.CPU.pixels
+    assert fitted.steps * starter.CPU.batch_size * np.prod(fitted.crop) <= 1.1 * starter.CPU.pixels
     resized = np.array([height, width]) * fitted.image_side // max(height, width)
     assert (resized <= fitted.eval_crop).all()

@@ -3,12 +3,12 @@ import orbit
 import pytest
 import tensorflow as tf
 
-from deeplab.architectures.catalog import ARCHITECTURES
+from deeplab.methods.catalog import METHODS
 from tests.support.kernels import without_kernel
-from tests.support.models import changed_keys, tiny_architecture, values_of
-from trainer.launching import Launcher
+from tests.support.models import changed_keys, config_of, tiny_model, values_of
 from trainer.runner_utils import create_dataset
-from trainer.step import TrainingStep
+from trainer.training.launching import Launcher
+from trainer.training.step import TrainingStep
 
 SOLVER = "trainer_options.solver_options"
 SGD = f"{SOLVER}.optimizer=sgd"
@@ -16,18 +16,16 @@ SGD = f"{SOLVER}.optimizer=sgd"
 
 class Setup:
     def __init__(self, *overrides, method="deeplab_v3", xla=False):
-        self.architecture = tiny_architecture(*overrides, method=method)
-        self.network = self.architecture.network
+        self.model = tiny_model(*overrides, method=method)
+        self.network, self.config = self.model.network, config_of(self.model)
         rng = np.random.default_rng(0)
         for variable in self.network.trainable_weights:
             if variable.name == "gamma":  # At their initial zeros they would block gradients.
                 variable.assign(rng.uniform(0.5, 1, variable.shape))
         self.global_step = orbit.utils.create_global_step()
-        self.step = TrainingStep(self.architecture, self.global_step)
+        self.step = TrainingStep(self.model, self.config, self.global_step)
         self.run = tf.function(self.step.__call__, autograph=False, jit_compile=xla)
-        self.batch = next(
-            iter(create_dataset(self.architecture.config.train_dataset_options, True))
-        )
+        self.batch = next(iter(create_dataset(self.config.train_dataset_options, True)))
         self.before = values_of(self.network)
 
     def movement(self):
@@ -86,17 +84,17 @@ def test_backbone_batch_norm_can_be_frozen_while_its_weights_learn():
 @pytest.mark.parametrize("method", ["panoptic_deeplab", "kmax_deeplab"])
 def test_two_passes_of_two_equal_a_batch_of_four_with_batch_norm_frozen(method):
     results = []
-    for passes in (1, 2):
+    for accumulation_steps in (1, 2):
         setup = Setup(
             SGD,
             f"{SOLVER}.frozen_batchnorm=all",
             f"{SOLVER}.use_gradient_clipping=true",
-            f"trainer_options.accumulation_steps={passes}",
+            f"trainer_options.accumulation_steps={accumulation_steps}",
             "train_dataset_options.batch_size=4",
             method=method,
         )
-        options = setup.architecture.config.train_dataset_options
-        batches = iter(create_dataset(options, True, passes=passes))
+        options = setup.config.train_dataset_options
+        batches = iter(create_dataset(options, True, accumulation_steps=accumulation_steps))
         program = Launcher(setup.step, tf.distribute.get_strategy(), setup.global_step, xla=False)
         results.append((program(batches.__next__).losses, values_of(setup.network)))
     (whole_losses, whole), (losses, parts) = results
@@ -193,7 +191,7 @@ HARD_PIXELS = "trainer_options.loss_options.semantic_loss.top_k_percent=0.3"
 
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("method", ARCHITECTURES)
+@pytest.mark.parametrize("method", METHODS)
 def test_the_step_lowers_whole_and_xla_has_every_operation_for_a_gpu(method, precision):
     setup = Setup(f"trainer_options.precision={precision}", HARD_PIXELS, method=method, xla=True)
     text = setup.run.experimental_get_compiler_ir(setup.batch)(stage="stablehlo")
@@ -206,7 +204,7 @@ def test_the_step_lowers_whole_and_xla_has_every_operation_for_a_gpu(method, pre
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ARCHITECTURES)
+@pytest.mark.parametrize("method", METHODS)
 def test_without_xla_a_gpu_has_a_kernel_for_every_operation(method):
     setup = Setup("trainer_options.precision=float16", HARD_PIXELS, method=method)
     assert without_kernel(setup.run.get_concrete_function(setup.batch), "GPU") == set()

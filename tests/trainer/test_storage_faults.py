@@ -13,19 +13,22 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deeplab.architectures.base import Network
-from deeplab.architectures.deeplab_v3 import DeepLabV3, class_layer
 from deeplab.backbones.base import Backbone, BackboneSettings
 from deeplab.errors import UserError
 from deeplab.io import files
 from deeplab.io.storage import Disk
 from deeplab.layers.conv import Conv
+from deeplab.methods.base import Network
+from deeplab.methods.deeplab_v3 import DeepLabV3, class_layer
 from deeplab.runs import lock
 from deeplab.types import DenseOutputs
 from tests.support.bucket import URL, Bucket
 from tests.support.cli import tensors, tiny_config
-from trainer import job, launching, runner_utils
-from trainer.report import page
+from trainer import runner_utils
+from trainer.jobs import job
+from trainer.jobs.run import run_job
+from trainer.reporting import page
+from trainer.training import launching
 
 FAULTS = {
     "unavailable": (tf.errors.UnavailableError, errno.EIO),
@@ -80,9 +83,9 @@ def train(model_dir, steps):
         "train_dataset_options.generated_scenes={count: 2 size: 9}",
         "eval_dataset_options={generated_scenes {count: 1 size: 9 seed: 1} crop_size: [9, 9]}",
         "evaluator_options={use_tf_function: false num_vis_samples: 0}",
-        method="deeplab_v3",
+        method="toy",
     )
-    job.run_job(config, model_dir=model_dir)
+    run_job(config, model_dir=model_dir)
 
 
 class Failing:

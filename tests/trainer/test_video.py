@@ -16,11 +16,11 @@ from deeplab.errors import DataError
 from deeplab.io.video import VideoFile
 from deeplab.weights.checkpoint import checkpoint_of
 from tests.support.cli import VIDEO_METHODS, journal, reading, snapshot, tiny_flags
-from tests.support.models import lively_predictor, tiny_architecture
+from tests.support.models import config_of, lively_predictor, tiny_model
 from tests.support.processes import cluster
 from tests.support.reference import ROOT
 from tests.support.video import write_video_set
-from trainer import restore
+from trainer.jobs import restore
 
 TRAINED = ROOT / "tests/runs/format_1"  # A single-image model that finds balls.
 FRAMES = [example.image for example in SceneSource(count=12, size=41, seed=1, frames=12)]
@@ -33,6 +33,10 @@ def write_movie(path, frames, rotation=0):
         stream.set_display_rotation(rotation)
         for frame in (*(av.VideoFrame.from_ndarray(pixels, "rgb24") for pixels in frames), None):
             video.mux(stream.encode(frame))
+
+
+def initialize(model):
+    return restore.initialize(model, config_of(model), print)
 
 
 def tracks_in(path):
@@ -86,7 +90,8 @@ def test_a_file_that_is_no_video_is_named_and_opens_nothing_else(tmp_path):
             list(VideoFile(str(tmp_path / name)))
 
 
-def test_two_workers_with_two_lanes_each_score_sequences_as_one_does(deeplab):
+@pytest.mark.slow
+def test_two_workers_with_two_sequences_each_score_sequences_as_one_does(deeplab):
     write_video_set("data", "cityscapes", lengths=(3, 1, 2, 4, 2))
     splits = (*reading("train", "data"), *reading("eval", "data"))
     raw = '{save_raw_predictions: true raw_panoptic_format: "three_channel_png"}'
@@ -108,32 +113,30 @@ def test_two_workers_with_two_lanes_each_score_sequences_as_one_does(deeplab):
 
 
 def test_motion_deeplab_starts_as_the_single_image_model_that_it_is_given():
-    motion = tiny_architecture(
-        f"model_options.initial_checkpoint={TRAINED}", method="motion_deeplab"
-    )
+    motion = tiny_model(f"model_options.initial_checkpoint={TRAINED}", method="motion_deeplab")
 
-    report = restore.initialize(motion, print)
+    report = initialize(motion)
 
     assert "widened from 3 input channels to 7" in str(report)
     assert all(key.startswith("motion_") for key in report.not_loaded)
     images = tf.random.stateless_uniform([1, 33, 33, 7], [0, 0], 0, 255)
-    still = library.Predictor.from_run(TRAINED).architecture.forward(images[..., :3])
+    still = library.Predictor.from_run(TRAINED).model.forward(images[..., :3])
     for new, old in zip(motion.forward(images)[:3], still, strict=False):
         np.testing.assert_allclose(new, old, rtol=1e-4, atol=1e-4)
 
 
 def test_the_class_layer_is_carried_over_by_name(tmp_path):
-    old = tiny_architecture(info=builtin_dataset("cityscapes_panoptic")).network
+    old = tiny_model(info=builtin_dataset("cityscapes_panoptic")).network
     old.semantic_head.last.bias.assign(np.arange(19))
     checkpoint_of(old.checkpoint_items).write(tmp_path / "ckpt-1")
-    new = tiny_architecture(
+    new = tiny_model(
         f"model_options.initial_checkpoint={tmp_path}",
         "model_options.initial_checkpoint_dataset=cityscapes_panoptic",
         method="motion_deeplab",
         info=builtin_dataset("motchallenge_step"),
     )
 
-    assert "keeps 7 of 7 classes" in str(restore.initialize(new, print))
+    assert "keeps 7 of 7 classes" in str(initialize(new))
 
     rows = [1, 2, 8, 10, 11, 12, 18]  # Sidewalk, building, vegetation, sky, person, rider, bicycle.
     last = new.network.semantic_head.last
@@ -142,7 +145,7 @@ def test_the_class_layer_is_carried_over_by_name(tmp_path):
 
 
 def test_our_checkpoints_state_their_classes(deeplab):
-    deeplab("train", *tiny_flags(method="deeplab_v3"), "--mode=train").succeeded()
+    deeplab("train", *tiny_flags(method="toy"), "--mode=train").succeeded()
     source, info = "model_options.initial_checkpoint=runs/tiny", builtin_dataset("kitti_step")
-    report = restore.initialize(tiny_architecture(source, method="deeplab_v3", info=info), print)
+    report = initialize(tiny_model(source, method="toy", info=info))
     assert "keeps 1 of 19 classes, matched by name. These start fresh: road" in str(report)

@@ -11,10 +11,10 @@ import safetensors.numpy
 import tensorflow as tf
 from PIL import Image
 
-from deeplab.architectures.loading import load_for_config
 from deeplab.backbones.base import BackboneSettings
 from deeplab.backbones.catalog import BACKBONES
 from deeplab.backbones.identify import identify_backbone
+from deeplab.backbones.loading import load_for_config
 from deeplab.errors import WeightsError
 from deeplab.inference.classifier import Classifier
 from deeplab.protos.model_pb2 import ModelOptions

@@ -17,9 +17,9 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from deeplab.config.load import load_config
-    from trainer.data_check import check_data
-    from trainer.sample_sheet import is_free_for_a_sheet
+    from deeplab.models.config import load_config
+    from trainer.reporting.data_check import check_data
+    from trainer.reporting.sample_sheet import is_free_for_a_sheet
 
     stem = os.path.splitext(os.path.basename(values.config_file))[0]
     config = load_config(values.config_file, values.override)

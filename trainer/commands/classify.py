@@ -16,6 +16,6 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, *images: str) -> None:
-    from trainer.classify import classify
+    from trainer.reporting.classification import classify
 
     classify(values.weights, images)

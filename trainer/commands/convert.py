@@ -25,8 +25,8 @@ def run(values: flags.FlagValues) -> None:
     from deeplab.datasets.annotated import AnnotatedSource
     from deeplab.datasets.layout import ANY
     from deeplab.io.files import new_folder
-    from trainer.dataset_flags import DatasetFlags
-    from trainer.terminal import Terminal
+    from trainer.reporting.terminal import Terminal
+    from trainer.starter.dataset_flags import DatasetFlags
 
     terminal, reading = Terminal(), DatasetFlags.parse(values)
     options = reading.options(values.input, ANY)

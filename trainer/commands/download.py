@@ -10,7 +10,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, *names: str) -> None:
-    from trainer.downloads import download
+    from trainer.starter.downloads import download
 
     for name in names:
         download(name, values.mirror)

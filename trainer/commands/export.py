@@ -23,8 +23,8 @@ def run(values: flags.FlagValues) -> None:
         raise ConfigError("--size has no effect on a SavedModel, which takes any size. Remove it.")
 
     from deeplab.export.write import export_model
-    from trainer.model_flags import load_predictor
-    from trainer.terminal import Terminal
+    from trainer.commands.model_flags import load_predictor
+    from trainer.reporting.terminal import Terminal
 
     # The weights are float32 anyway, and these runtimes have few kernels for narrower types.
     predictor = load_predictor(values, ["trainer_options.precision=float32"])

@@ -4,8 +4,6 @@ from absl import flags
 
 from trainer.commands import define_dataset_flags
 
-RECIPES = ("panoptic_deeplab", "kmax_deeplab", "max_deeplab", "motion_deeplab", "vip_deeplab")
-
 
 def define(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
@@ -22,12 +20,12 @@ def define(values: flags.FlagValues) -> None:
         values,
     )
     define_dataset_flags(values)
-    flags.DEFINE_enum("recipe", RECIPES[0], RECIPES, f"The method: {', '.join(RECIPES)}.", values)
+    flags.DEFINE_string("recipe", "", "A method of docs/models.md, if not the default.", values)
     flags.DEFINE_string("output", None, "The config file to write.", values, required=True)
 
 
 def run(values: flags.FlagValues) -> None:
-    from trainer.dataset_flags import DatasetFlags
+    from trainer.starter.dataset_flags import DatasetFlags
     from trainer.starter.write import write_starter_config
 
     write_starter_config(

@@ -22,10 +22,10 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from deeplab.inference.batch import find_inputs, output_folder, predict_all
+    from deeplab.inference.photos import find_inputs, output_folder, predict_all
     from deeplab.inference.sequences import find_clips, track_all
-    from trainer.model_flags import load_predictor
-    from trainer.terminal import Terminal
+    from trainer.commands.model_flags import load_predictor
+    from trainer.reporting.terminal import Terminal
 
     terminal, folder = Terminal(), values.output.rstrip("/")
     inputs, left_out = find_inputs(values.input)
@@ -34,7 +34,7 @@ def run(values: flags.FlagValues) -> None:
         raise ConfigError("--notrack has no effect on a video, which is always tracked. Remove it.")
     predictor = load_predictor(values)
     as_frames = all(are_videos) or (
-        bool(predictor.tracker) if values.track is None else values.track
+        bool(predictor.model.tracker) if values.track is None else values.track
     )
     if any(are_videos) and not as_frames:
         raise ConfigError(

@@ -13,8 +13,8 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     from deeplab.metrics.score_files import score_files
-    from trainer.tables import quality_table
-    from trainer.terminal import Terminal
+    from trainer.reporting.tables import quality_table
+    from trainer.reporting.terminal import Terminal
 
     quality = score_files(values.truth, values.predictions)
     if values.json:

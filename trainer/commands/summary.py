@@ -10,7 +10,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from deeplab.config.load import load_config
-    from trainer.overview import print_summary
+    from deeplab.models.config import load_config
+    from trainer.reporting.overview import print_summary
 
     print_summary(load_config(values.config_file, values.override))

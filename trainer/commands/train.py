@@ -31,8 +31,8 @@ def run(values: flags.FlagValues) -> None:
     if values.profile_steps and "train" not in values.mode:
         raise ConfigError(f"--profile_steps has no effect with --mode {values.mode}. Remove it.")
 
-    from deeplab.config.load import load_config
-    from trainer.job import run_job
+    from deeplab.models.config import load_config
+    from trainer.jobs.run import run_job
 
     config = load_config(values.config_file, values.override)
     options = {name: values[name].value for name in ("num_gpus", "master", "profile_steps")}

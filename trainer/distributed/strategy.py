@@ -10,8 +10,8 @@ from tensorflow.python.eager import context as eager_context
 from deeplab.errors import ConfigError, some_of
 from deeplab.io.storage import first_line
 from deeplab.ops import gpus
-from deeplab.ops.quiet import native_log_hidden
-from deeplab.ops.replicas import deal, is_default, local_replicas
+from deeplab.ops.replicas import distribute_values, is_default, local_replicas
+from deeplab.ops.xla import native_log_hidden
 from trainer.distributed.cluster import Cluster, find_cluster
 from trainer.distributed.workers import Workers
 
@@ -48,14 +48,14 @@ class Devices:
 
     def _send(self, batches: Iterator[Any]) -> Iterator[Any]:
         while True:
-            yield deal(self.strategy, [next(batches) for _ in range(self.replicas)])
+            yield distribute_values(self.strategy, [next(batches) for _ in range(self.replicas)])
 
 
-def check_batch_size(batch_size: int, replicas: int, passes: int) -> None:
-    if spare := batch_size % (unit := replicas * passes):
+def check_batch_size(batch_size: int, replicas: int, accumulation_steps: int) -> None:
+    if spare := batch_size % (unit := replicas * accumulation_steps):
         sizes = [size for size in (batch_size - spare, batch_size - spare + unit) if size]
         parts = [f"{replicas} devices"] * (replicas > 1)
-        parts += [f"{passes} accumulation_steps"] * (passes > 1)
+        parts += [f"{accumulation_steps} accumulation_steps"] * (accumulation_steps > 1)
         raise ConfigError(
             f"train_dataset_options.batch_size: {batch_size} does not divide among "
             f"{' times '.join(parts)}. Use {' or '.join(map(str, sizes))}."

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from deeplab.errors import TrainingError, UserError
-from deeplab.ops.replicas import deal, local_replicas
+from deeplab.ops.replicas import distribute_values, local_replicas
 
 Value = TypeVar("Value")
 
@@ -81,4 +81,4 @@ class Workers:
 
     def _concatenate(self, words: tf.Tensor) -> tf.Tensor:
         shares = [words] + [words[:0]] * (self._replicas - 1)
-        return self._strategy.gather(deal(self._strategy, shares), axis=0)
+        return self._strategy.gather(distribute_values(self._strategy, shares), axis=0)

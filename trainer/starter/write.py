@@ -4,6 +4,7 @@ import dataclasses
 import posixpath
 import shlex
 import string
+import textwrap
 from collections.abc import Sequence
 from importlib import resources
 
@@ -18,16 +19,17 @@ from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.layout import has_own_split
 from deeplab.datasets.source import Source, Subset
 from deeplab.datasets.survey import Survey
-from deeplab.errors import blaming, some_of
+from deeplab.errors import ConfigError, error_context, some_of, suggest
 from deeplab.io.files import require_unused, write_bytes
 from deeplab.io.index import FileIndex
+from deeplab.methods.catalog import DEFAULT_RECIPE, METHODS
+from deeplab.methods.starter import StarterData, budget_here
+from deeplab.plugins import load_plugins
 from deeplab.protos.dataset_pb2 import DatasetOptions
-from trainer.dataset_flags import DatasetFlags, anchored
-from trainer.starter import centers
-from trainer.starter.plan import Plan, budget_here
-from trainer.terminal import Terminal
+from trainer.reporting.terminal import Terminal
+from trainer.starter.dataset_flags import DatasetFlags, anchored
 
-_WHOLE_IMAGE_RECIPES = ("kmax_deeplab", "max_deeplab")
+_INDENTS = {"model": 2, "losses": 4, "solver": 4, "targets": 2, "evaluator": 2}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,15 +42,18 @@ def write_starter_config(
     output: str, *, train: Sequence[str], val: Sequence[str], reading: DatasetFlags, recipe: str
 ) -> None:
     require_unused(output)
+    load_plugins()
+    if (recipe := recipe or DEFAULT_RECIPE) not in METHODS:
+        raise ConfigError(f"--recipe: {recipe!r} is not a method. {suggest(recipe, METHODS)}")
     say, flag = Terminal().say, "--val" if val else "--train"
-    with blaming("--train"):
+    with error_context("--train"):
         training = _open(reading, reading.options(train, "train"), "train")
         say(f"Read {_title(training)}")
         if not (val := val or [path for path in train if has_own_split(anchored(path), "val")]):
             training, evaluation = _hold_out(training)
         survey = Survey.of(training.source)
     info = training.source.info
-    with blaming(flag):
+    with error_context(flag):
         if val:
             options = reading.options(val, "val")
             if training.options.mask_kind:
@@ -57,32 +62,32 @@ def write_starter_config(
             say(f"Read {_title(evaluation)}")
         evaluation.source[0]
 
-    budget = budget_here()
-    if recipe in _WHOLE_IMAGE_RECIPES:
-        budget = budget.for_whole_images()
-    plan = Plan.fit(survey, budget)
+    budget, method = budget_here(), METHODS[recipe]
+    if not (
+        parts := method.recipe(StarterData(training.source, evaluation.source, survey), budget)
+    ):
+        raise ConfigError(f"--recipe: {method.title} has no starter recipe. Choose another.")
+    plan = parts.plan
     # Only a table that the config states may overrule what a file calls things and stuff.
     eval_table = f"\n{_table_lines(info)}" if reading.stuff and _states_kinds(evaluation) else ""
     values = {
-        **dataclasses.asdict(budget),
-        **dataclasses.asdict(plan),
+        **vars(plan),
+        **{k: textwrap.indent(getattr(parts, k), " " * spaces) for k, spaces in _INDENTS.items()},
+        "title": method.title,
+        "hardware": budget.hardware,
         "name": quote(posixpath.splitext(posixpath.basename(output))[0]),
+        "min_scale": parts.scales[0],
+        "max_scale": parts.scales[1],
         "crop": list(plan.crop),
         "eval_crop": list(plan.eval_crop),
         "warmup_steps": min(plan.steps // 20, 1000),
         "eval_interval": plan.steps // 4,
         "save_steps": min(plan.steps // 4, 1000),
-        "half_width": budget.width // 2,
-        "three_quarter_width": budget.width * 3 // 4,
-        "num_classes": info.num_classes,
         "categories": _table_lines(info),
         "train_source": _source_lines(training.options),
         "eval_source": _source_lines(evaluation.options) + eval_table,
     }
-    if recipe not in _WHOLE_IMAGE_RECIPES:
-        values |= centers.extras(recipe, training.source, evaluation.source)
-    name = recipe if recipe in _WHOLE_IMAGE_RECIPES else "panoptic_deeplab"
-    template = (resources.files(__package__) / f"{name}.template").read_text("utf-8")
+    template = (resources.files(__package__) / "config.template").read_text("utf-8")
     write_bytes(output, string.Template(template).substitute(values).encode())
 
     for note in dict.fromkeys(training.source.notes + evaluation.source.notes):
@@ -94,7 +99,7 @@ def write_starter_config(
         say(f"{kind}: {some_of([info.categories[n].name for n in classes], 12) or 'none'}")
     say(
         f"Plan for {budget.hardware}: {recipe}, images scaled to {plan.image_side} px, "
-        f"{plan.steps:,} steps of {budget.batch_size} crops of {plan.crop[0]} x {plan.crop[1]}"
+        f"{plan.steps:,} steps of {plan.batch_size} crops of {plan.crop[0]} x {plan.crop[1]}"
     )
     say(f"Wrote {output}. Look the data over, then train:")
     for command in ("check", "train"):

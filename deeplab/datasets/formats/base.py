@@ -2,15 +2,21 @@
 
 import abc
 import collections
+import dataclasses
+import functools
+import re
 from collections.abc import Collection, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
+from deeplab.datasets.formats.shapes import compact
 from deeplab.datasets.info import Category, DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Frame
+from deeplab.io import files
+from deeplab.io.folders import images_in
 
 
 class Item(NamedTuple):
@@ -22,10 +28,46 @@ class Item(NamedTuple):
     fault: str = ""
 
 
+@dataclasses.dataclass
+class Candidate:
+    """A path that each reader is asked about in turn, with the config's word on how to read it."""
+
+    path: str
+    image_dir: str = ""
+    label_dir: str = ""
+    mask_kind: str = ""
+    labelled: bool = True
+
+    @functools.cached_property
+    def is_folder(self) -> bool:
+        return files.is_folder(self.path)
+
+    @functools.cached_property
+    def images(self) -> list[str]:
+        """Those in and below a folder, relative to it."""
+        return list(images_in(self.path)) if self.is_folder else []
+
+    def ending(self, pattern: str) -> list[str]:
+        return [name for name in self.images if re.search(rf"_({pattern})\.png$", name, re.I)]
+
+    @functools.cached_property
+    def json(self) -> Any:
+        """None for anything but a JSON file."""
+        if self.is_folder or not self.path.lower().endswith(".json"):
+            return None
+        return files.read_json(self.path, object_hook=compact)
+
+
+FORMATS: "list[type[Annotations]]" = []
+"""A subclass of `Annotations` that defines `claim` enters itself."""
+
+
 class Annotations(abc.ABC):
-    """The labels of one JSON file or folder. Opening it reads no image."""
+    """The labels of one file or folder. Opening it reads no image."""
 
     title: str
+    rank: ClassVar[int] = 0  # Readers that accept almost anything have a higher one, and wait.
+    options: ClassVar[Collection[str]] = ()  # Which of `label_dir` and `mask_kind` it heeds.
     declared: Sequence[Category] = ()  # Empty where labels are only numbers.
     states_kinds: ClassVar[bool] = False  # Whether `declared` tells things from stuff.
     frames: Sequence[Frame] = ()  # Of each item, in video.
@@ -35,6 +77,15 @@ class Annotations(abc.ABC):
         self.path = self.origin = path  # They differ if a list picks from a folder.
         self.items: Sequence[Item] = ()
         self.notes: list[str] = []  # What was decided or passed over, for the user to see.
+
+    def __init_subclass__(cls) -> None:
+        if "claim" in vars(cls):
+            FORMATS.append(cls)
+
+    @classmethod
+    def claim(cls, candidate: Candidate) -> "Annotations | None":
+        """Opens the candidate, if it is of this format."""
+        return None
 
     @abc.abstractmethod
     def own_table(self, stuff: Collection[str]) -> DatasetInfo:

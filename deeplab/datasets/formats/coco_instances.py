@@ -2,57 +2,36 @@
 
 import collections
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.formats import coco_json
-from deeplab.datasets.formats.base import Annotations, with_stuff
-from deeplab.datasets.formats.shapes import Rle, Shape, paint_runs, parse_shape, runs_of
+from deeplab.datasets.formats.base import Annotations, Candidate, with_stuff
+from deeplab.datasets.formats.shapes import Annotation, Rle, paint_runs, runs_of
 from deeplab.datasets.info import BACKGROUND, Category, DatasetInfo
+from deeplab.datasets.rle import distinct
 from deeplab.datasets.segmentation import Segmentation
-from deeplab.errors import DataError, blaming, some_of
+from deeplab.errors import DataError, error_context, some_of
 from deeplab.io.images import MAX_PIXELS, read_photo
-from deeplab.ops.runs import distinct
 from deeplab.types import Size
 
 _PLACEHOLDERS = ("_background_", "__background__", BACKGROUND, "__ignore__")
 
 
-class Annotation(NamedTuple):
-    id: object
-    image_id: str
-    category_id: int
-    crowd: bool
-    shape: Shape  # Of the box, if there is no mask.
-    has_mask: bool
-    has_attributes: bool
-
-
-def compact(row: dict[str, Any]) -> Any:
-    """A hook for the JSON parser. COCO's own file would take gigabytes as dicts and lists."""
-    if "category_id" not in row or "image_id" not in row:
-        return row
-    try:
-        return _parse_annotation(row)
-    except (KeyError, OverflowError, TypeError, ValueError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"annotation {row.get('id')} cannot be read ({cause}).") from None
-
-
-def _parse_annotation(row: dict[str, Any]) -> Annotation:
-    shape = parse_shape(row.get("segmentation"))
-    has_mask = bool(shape)
-    if not has_mask and row.get("bbox"):
-        x, y, width, height = map(float, row["bbox"][:4])
-        shape = [[x, y, x + width, y, x + width, y + height, x, y + height]]
-    keys = str(row["image_id"]), int(row["category_id"]), bool(int(row.get("iscrowd") or 0))
-    return Annotation(row.get("id"), *keys, shape, has_mask, "attributes" in row)
-
-
 class CocoInstances(Annotations):
-    title = "COCO instances"
+    title, rank = "COCO instances", 1
+
+    @classmethod
+    def claim(cls, candidate: Candidate) -> Annotations | None:
+        if (content := candidate.json) is None:
+            return None
+        if not isinstance(content, dict):
+            raise DataError(
+                f'{candidate.path}: it is a list, with no "images". Export in the COCO format.'
+            )
+        return cls(candidate.path, content, candidate.image_dir, labelled=candidate.labelled)
 
     def __init__(self, path: str, content: Any, image_dir: str, *, labelled: bool) -> None:
         super().__init__(path)
@@ -109,7 +88,7 @@ class CocoInstances(Annotations):
         strokes = []
         for position, (row, number) in enumerate(zip(rows, numbers, strict=True), start=1):
             if row.shape:
-                with blaming(f"{self.path}: annotation {row.id} of {item.name}"):
+                with error_context(f"{self.path}: annotation {row.id} of {item.name}"):
                     runs = runs_of(row.shape, size)
                 is_thing = bool(classes.info.is_thing[number])
                 key = (number, row.crowd, position) if is_thing else (number, False, 0)

@@ -9,7 +9,7 @@ from typing import Any
 from deeplab.datasets.formats.base import Item, flag_shared_photos
 from deeplab.datasets.info import Category
 from deeplab.datasets.layout import find_folder
-from deeplab.errors import DataError, blaming
+from deeplab.errors import DataError, error_context
 from deeplab.io.folders import Finder
 
 
@@ -17,7 +17,7 @@ from deeplab.io.folders import Finder
 def parsing(path: str, title: str) -> Iterator[None]:
     """Turns whatever a wrongly shaped file raises into a message."""
     try:
-        with blaming(path):
+        with error_context(path):
             yield
     except DataError:
         raise

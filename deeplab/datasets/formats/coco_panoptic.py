@@ -8,14 +8,14 @@ import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.formats import coco_json
-from deeplab.datasets.formats.base import Annotations, Item, with_stuff
+from deeplab.datasets.formats.base import Annotations, Candidate, Item, with_stuff
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.layout import find_folder
+from deeplab.datasets.rle import distinct
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.errors import DataError, some_of
 from deeplab.io.folders import Finder
 from deeplab.io.images import read_segment_ids
-from deeplab.ops.runs import distinct
 
 
 class Entry(NamedTuple):
@@ -31,7 +31,16 @@ class CocoPanoptic(Annotations):
     """Scoring needs no photos, so there are `items` only after `find_photos`."""
 
     title = "COCO panoptic"
-    states_kinds = True
+    states_kinds, options = True, ("label_dir",)
+
+    @classmethod
+    def claim(cls, candidate: Candidate) -> Annotations | None:
+        match candidate.json:
+            case {"annotations": [{"segments_info": _}, *_]}:
+                file = cls(candidate.path, candidate.json, candidate.label_dir)
+                file.find_photos(candidate.image_dir, labelled=candidate.labelled)
+                return file
+        return None
 
     def __init__(self, path: str, content: Any, label_dir: str = "") -> None:
         super().__init__(path)

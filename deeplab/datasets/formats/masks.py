@@ -7,19 +7,18 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.formats.base import with_stuff
+from deeplab.datasets.formats.base import Annotations, Candidate, with_stuff
 from deeplab.datasets.formats.legend import find_legend
-from deeplab.datasets.formats.pairs import LabelImages, best_twin
+from deeplab.datasets.formats.pairs import LABEL_TAG, LabelImages, best_sibling
 from deeplab.datasets.info import BACKGROUND, Category, DatasetInfo
-from deeplab.datasets.layout import CLASSES, INSTANCES, twins_of
+from deeplab.datasets.layout import CLASSES, INSTANCES, VOC_LISTS, label_folders, sibling_folders
+from deeplab.datasets.rle import count_pairs, distinct
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.errors import DataError, some_of
+from deeplab.io.files import read_text
 from deeplab.io.folders import images_in
 from deeplab.io.images import open_image
 from deeplab.io.parallel import map_in_order
-from deeplab.ops.runs import distinct, find_runs
-
-MASK_KINDS = ("class", "instance")
 
 _VOID_VALUES = (255, 65535)
 _MOST_UNNAMED_IN_A_MASK = 100
@@ -38,6 +37,39 @@ def read_mask(path: str) -> tuple[np.ndarray, bool]:
 
 
 class Masks(LabelImages):
+    rank, options = 2, ("mask_kind",)
+
+    @classmethod
+    def claim(cls, candidate: Candidate) -> Annotations | None:
+        path, names, image_dir, kind = (
+            candidate.path,
+            candidate.images,
+            candidate.image_dir,
+            candidate.mask_kind,
+        )
+        if not candidate.is_folder and f"/{VOC_LISTS}/" in f"/{path}":
+            return cls._from_list(path, image_dir, kind)
+        tagged = [name for name in names if LABEL_TAG.search(name)]
+        beside = [name for name in names if not LABEL_TAG.search(name)]
+        if tagged and len(beside) >= len(tagged) / 2:  # a.jpg and a_mask.png in one folder.
+            return cls(path, tagged, image_dir, beside, kind)
+        return cls(path, names, image_dir, [], kind) if names else None
+
+    @classmethod
+    def _from_list(cls, path: str, image_dir: str, kind: str) -> Annotations:
+        root = path.rpartition(VOC_LISTS)[0].rstrip("/") or "."
+        if len(folders := label_folders(root)) != 1:
+            raise DataError(f"{path} lists masks, but {root} has no SegmentationClass/ for them.")
+        folder = f"{root}/{folders[0]}"
+        masks = {posixpath.splitext(name)[0]: name for name in images_in(folder)}
+        wanted = [line.strip() for line in read_text(path).split("\n") if line.strip()]
+        if not (names := [masks[name] for name in wanted if name in masks]):
+            raise DataError(f"{path} lists none of the masks in {folder}. Export it again.")
+        (found := cls(folder, names, image_dir, [], kind, whole=False)).origin = path
+        if missing := [name for name in wanted if name not in masks]:
+            found.notes.append(f"{some_of(missing, 3)} in {path} has no mask, and is left out.")
+        return found
+
     def __init__(
         self,
         path: str,
@@ -51,8 +83,10 @@ class Masks(LabelImages):
         super().__init__(path, labels, image_dir, beside, whole=whole)
         self._legend, self._stated_kind = find_legend(path), kind
         self.declared = [Category(n, name, False) for n, name in sorted(self._legend.names.items())]
-        twins = {} if kind == "instance" else twins_of(path, INSTANCES)
-        folder, partners = best_twin(labels, {twin: list(images_in(twin)) for twin in twins})
+        siblings = {} if kind == "instance" else sibling_folders(path, INSTANCES)
+        folder, partners = best_sibling(
+            labels, {sibling: list(images_in(sibling)) for sibling in siblings}
+        )
         self._instance_masks = [f"{folder}/{partners.get(n, n)}" for n in labels if partners]
 
     @property
@@ -149,10 +183,8 @@ class Masks(LabelImages):
                     f"{self._instance_masks[index]} is not of the size of {path}. Export both "
                     "at one size."
                 )
-        runs, lengths = find_runs(values, instances)
-        keys, rows = np.unique(runs[0].astype(np.int64) << 32 | runs[1], return_inverse=True)
-        pixels = np.repeat(rows.astype(np.int32), lengths).reshape(values.shape)
-        return pixels, np.stack(np.divmod(keys, 2**32), axis=1)
+        pairs = count_pairs(values, instances)
+        return pairs.rows(values.shape), pairs.values
 
     def _read_classes(self, path: str) -> np.ndarray:
         mask, is_color = read_mask(path)

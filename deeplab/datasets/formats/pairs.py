@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from deeplab.datasets.formats.base import Annotations, Item
-from deeplab.datasets.layout import LABELS, PHOTOS, twins_of
+from deeplab.datasets.layout import LABELS, PHOTOS, sibling_folders
 from deeplab.errors import DataError, some_of
 from deeplab.io.folders import fold, images_in
 
@@ -42,7 +42,7 @@ def match(labels: Sequence[str], others: Sequence[str]) -> dict[str, str]:
     return partners
 
 
-def best_twin(
+def best_sibling(
     labels: Sequence[str], folders: Mapping[str, Sequence[str]]
 ) -> tuple[str, dict[str, str]]:
     """Of several folders' files, those that partner the most labels."""
@@ -71,10 +71,12 @@ class LabelImages(Annotations):
         if beside and not image_dir:
             folders = {path: beside}
         else:
-            twins = (f for f in twins_of(path, PHOTOS) if not LABELS.search(_own_part(f, path)))
-            places = [image_dir.rstrip("/")] if image_dir else twins
+            siblings = (
+                f for f in sibling_folders(path, PHOTOS) if not LABELS.search(_own_part(f, path))
+            )
+            places = [image_dir.rstrip("/")] if image_dir else siblings
             folders = {f: beside if f == path else list(images_in(f)) for f in places}
-        folder, photos = best_twin(labels, folders)
+        folder, photos = best_sibling(labels, folders)
         if not photos:
             where = f"in {some_of(folders)}" if folders else "in a folder beside it"
             raise DataError(
@@ -93,6 +95,6 @@ class LabelImages(Annotations):
             self.notes.append(f"{some_of(spare, 3)} in {folder} has no mask, and is left out.")
 
 
-def _own_part(twin: str, folder: str) -> str:
-    """The name in which a twin differs from its folder."""
-    return " ".join(set(twin.split("/")) - set(folder.split("/")))
+def _own_part(sibling: str, folder: str) -> str:
+    """The name in which a sibling differs from its folder."""
+    return " ".join(set(sibling.split("/")) - set(folder.split("/")))

@@ -81,3 +81,34 @@ def _unpack(text: str) -> np.ndarray:
     for first in (1, 2):  # From the fourth on, each is a difference to the last run of its kind.
         runs[first::2] = np.cumsum(runs[first::2])
     return runs
+
+
+class Annotation(NamedTuple):
+    id: object
+    image_id: str
+    category_id: int
+    crowd: bool
+    shape: Shape  # Of the box, if there is no mask.
+    has_mask: bool
+    has_attributes: bool
+
+
+def compact(row: dict[str, Any]) -> Any:
+    """A hook for the JSON parser. COCO's own file would take gigabytes as dicts and lists."""
+    if "category_id" not in row or "image_id" not in row:
+        return row
+    try:
+        return _parse_annotation(row)
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"annotation {row.get('id')} cannot be read ({cause}).") from None
+
+
+def _parse_annotation(row: dict[str, Any]) -> Annotation:
+    shape = parse_shape(row.get("segmentation"))
+    has_mask = bool(shape)
+    if not has_mask and row.get("bbox"):
+        x, y, width, height = map(float, row["bbox"][:4])
+        shape = [[x, y, x + width, y, x + width, y + height, x, y + height]]
+    keys = str(row["image_id"]), int(row["category_id"]), bool(int(row.get("iscrowd") or 0))
+    return Annotation(row.get("id"), *keys, shape, has_mask, "attributes" in row)

@@ -8,12 +8,14 @@ import numpy as np
 
 from deeplab.datasets.builtin import builtin_dataset
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.formats.base import with_stuff
+from deeplab.datasets.formats.base import Annotations, Candidate, with_stuff
 from deeplab.datasets.formats.pairs import LabelImages
 from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.layout import INSTANCES, sibling_folders
+from deeplab.datasets.rle import distinct
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.errors import DataError
 from deeplab.io.images import read_segment_ids
-from deeplab.ops.runs import distinct
 
 
 class PublicDataset(LabelImages):
@@ -54,6 +56,17 @@ class Cityscapes(PublicDataset):
     title = "Cityscapes"
     dataset = "cityscapes_panoptic"
     declared = CITYSCAPES
+
+    @classmethod
+    def claim(cls, candidate: Candidate) -> Annotations | None:
+        path = candidate.path
+        if labels := candidate.ending("gt(Fine|Coarse)_instanceIds"):
+            return cls(path, labels, candidate.image_dir, candidate.ending("leftImg8bit"))
+        if candidate.mask_kind or not candidate.ending("gt(Fine|Coarse)_labelIds"):
+            return None
+        if sibling := next(sibling_folders(path, INSTANCES), None):
+            return cls.claim(dataclasses.replace(candidate, path=sibling))
+        raise DataError(f"{path} has no *_instanceIds.png. Unpack the whole of gtFine.")
 
     def decode(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ids = np.where(values >= 1000, values // 1000, values)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from deeplab.datasets.formats.base import Annotations, Candidate
 from deeplab.datasets.formats.street_scenes import CITYSCAPES, TRAINED_IDS, PublicDataset
 from deeplab.datasets.source import Frame
 from deeplab.errors import DataError
@@ -36,7 +37,16 @@ class _Tracked(PublicDataset):
 class Step(_Tracked):
     """SEQUENCE/FRAME.png."""
 
-    title = "STEP"
+    title, rank = "STEP", 1
+
+    @classmethod
+    def claim(cls, candidate: Candidate) -> Annotations | None:
+        is_step = "panoptic_maps" in candidate.path.split("/")[-3:] and not candidate.mask_kind
+        return (
+            cls(candidate.path, candidate.images, candidate.image_dir)
+            if is_step and candidate.images
+            else None
+        )
 
     def __init__(self, path: str, labels: Sequence[str], image_dir: str) -> None:
         super().__init__(path, labels, image_dir)
@@ -46,6 +56,17 @@ class Step(_Tracked):
 
 
 class _Dvps(_Tracked):
+    @classmethod
+    def claim(cls, candidate: Candidate) -> Annotations | None:
+        path, ending = candidate.path, candidate.ending
+        depths = ending(r"depth(_[\d.]+)?")  # SemKITTI's names end in the focal length.
+        labels = ending("gtFine_(instanceTrainIds|class)" + ("|segmentation" if depths else ""))
+        if not (labels and DVPS_NAME.match(posixpath.basename(labels[0]))):
+            return None
+        is_grey = "_class." not in labels[0] and open_image(f"{path}/{labels[0]}").mode != "RGB"
+        layout = CityscapesDvps if is_grey else SemKittiDvps
+        return layout(path, labels, candidate.image_dir, ending("leftImg8bit|capture"), depths)
+
     def __init__(
         self,
         path: str,

@@ -1,0 +1,106 @@
+"""Photo -> resize and pad -> network -> post-processing -> tracking -> the photo's own size.
+
+Its three stages are plain TensorFlow. A `Predictor` traces each by itself, so that one compiled
+network serves photos of every size; an export traces them together.
+"""
+
+import dataclasses
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import tensorflow as tf
+
+from deeplab.config import check
+from deeplab.config.validator import ConfigValidator
+from deeplab.methods.base import Method, Outputs
+from deeplab.ops.resize import Grid
+from deeplab.pipeline.geometry import ResizeAndPad
+from deeplab.pipeline.options import create_resize_and_pad
+from deeplab.postprocess.iou_tracker import IouTracker
+from deeplab.protos.config_pb2 import ExperimentOptions
+from deeplab.types import LabelMaps, Size
+
+Nest = TypeVar("Nest")
+TrackerState = tuple[object, ...]
+"""A NamedTuple of tensors. It is empty for a model that does not track."""
+
+
+@dataclasses.dataclass(frozen=True)
+class InferenceSettings:
+    resize: ResizeAndPad
+    scales: Sequence[float] = ()
+    flip: bool = False
+    iou_tracker: IouTracker = dataclasses.field(default_factory=IouTracker)
+
+    @classmethod
+    def of(cls, config: ExperimentOptions) -> Self:
+        """As in evaluation. Without that, whole images at the scale that training saw them."""
+        evaluates, validator = config.HasField("eval_dataset_options"), ConfigValidator(config)
+        check.check_sizes(split := validator[check.EVAL_SPLIT if evaluates else check.TRAIN_SPLIT])
+        validator.raise_errors()
+        resize, options = create_resize_and_pad(split.options), config.evaluator_options
+        if not evaluates:
+            resize = dataclasses.replace(resize, size=resize.rule.largest or resize.size)
+        tracker = IouTracker(options.iou_tracker.iou_threshold, options.iou_tracker.patience)
+        return cls(resize, options.eval_scales, options.add_flipped_images, tracker)
+
+
+class Prepared(NamedTuple):
+    frame: tf.Tensor  # The photo, resized and padded.
+    network_input: tf.Tensor
+    used_size: tf.Tensor  # The part of the frame that is not padding.
+
+
+class InferenceChain(Generic[Outputs]):
+    def __init__(self, model: Method[Outputs, Any], settings: InferenceSettings) -> None:
+        self._model, self._tracker = model, model.tracker
+        self.resize = dataclasses.replace(settings.resize, grid=model.grid)
+        self._scales, self._flip = tuple(settings.scales) or (1.0,), settings.flip
+        self.postprocess: Callable[[Outputs, Size], LabelMaps] = model.postprocess
+
+    def start(self) -> TrackerState:
+        return self._tracker.start(self.resize.size) if self._tracker else ()
+
+    def state_spec(self) -> TrackerState:
+        """What is empty at the start may have any length later."""
+        return tf.nest.map_structure(
+            lambda part: tf.TensorSpec([side or None for side in part.shape], part.dtype),
+            self.start(),
+        )
+
+    def prepare(self, image: tf.Tensor, state: TrackerState) -> Prepared:
+        frame, used_size = self.resize.image(image)
+        stacked = self._tracker.network_input(frame, state) if self._tracker else frame
+        return Prepared(frame, stacked, used_size)
+
+    def infer(self, inputs: tf.Tensor) -> list[tuple[Outputs, LabelMaps]]:
+        """For each of a batch of `network_input`s, without the batch axis."""
+        if self._scales == (1.0,) and not self._flip:
+            batch = self._model.forward(inputs)
+        else:
+            batch = self._model.merge_views(inputs, self._scales, self._flip)
+        each = (map_present(operator.itemgetter(n), batch) for n in range(inputs.shape[0]))
+        return [(outputs, self.postprocess(outputs, self.resize.size)) for outputs in each]
+
+    def finish(
+        self,
+        prepared: Prepared,
+        outputs: Outputs,
+        maps: LabelMaps,
+        state: TrackerState,
+        size: tf.Tensor,
+    ) -> tuple[LabelMaps, TrackerState]:
+        if self._tracker:
+            maps, state = self._tracker.track(prepared.frame, outputs, maps, state)
+        return restore_size(maps, prepared.used_size, size, self._model.grid), state
+
+
+def restore_size(maps: LabelMaps, used_size: tf.Tensor, size: tf.Tensor, grid: Grid) -> LabelMaps:
+    """Cuts the padding off, and resizes to the photo's own `size`."""
+    return map_present(lambda m: grid.nearest(m[: used_size[0], : used_size[1]], size), maps)
+
+
+def map_present(function: Callable[[tf.Tensor], object], values: Nest) -> Nest:
+    """Maps over the tensors of a nested structure, and leaves its Nones as they are."""
+    return tf.nest.map_structure(lambda value: None if value is None else function(value), values)

@@ -1,0 +1,1 @@
+"""One file for each method, which declares all that is particular to it."""

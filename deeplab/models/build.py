@@ -1,0 +1,39 @@
+"""Builds the model that a config describes."""
+
+from deeplab.backbones.loading import load_for_config
+from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.splits import open_files, stated_classes
+from deeplab.errors import ConfigError, error_context
+from deeplab.methods.base import Method
+from deeplab.methods.catalog import method_of
+from deeplab.models.validate import check_config, match_class_count
+from deeplab.protos.config_pb2 import ExperimentOptions
+
+
+def build_model(config: ExperimentOptions, info: DatasetInfo) -> Method:
+    """With random weights. It fills the class count into a `config` that has been checked."""
+    match_class_count(config, info)
+    return method_of(config)(config, info)
+
+
+def load_model(config: ExperimentOptions, checkpoint: str) -> Method:
+    """Every variable must come from `checkpoint`."""
+    check_config(config)
+    model = build_model(config, classes_in(config) or _classes_of_its_data(config))
+    items, backbone = model.network.checkpoint_items, config.model_options.backbone
+    load_for_config(checkpoint, items, backbone, complete=True, classes=model.info)
+    return model
+
+
+def classes_in(config: ExperimentOptions) -> DatasetInfo | None:
+    """The class table that a config states. That of a run always does."""
+    splits = (config.train_dataset_options, config.eval_dataset_options)
+    return next(filter(None, map(stated_classes, splits)), None)
+
+
+def _classes_of_its_data(config: ExperimentOptions) -> DatasetInfo:
+    splits = (config.train_dataset_options, config.eval_dataset_options)
+    with error_context("The config states no classes, so its data was read for them"):
+        if not (split := next((split for split in splits if split.file_pattern), None)):
+            raise ConfigError("it names none. Set `dataset`, or list the `categories`.")
+        return open_files(split, "train").info

@@ -1,0 +1,40 @@
+"""From a text file, overrides and the environment to a config with nothing left implied."""
+
+import posixpath
+from collections.abc import Sequence
+
+from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
+from deeplab.config.load import apply_override, fill_placeholders, read_config
+from deeplab.methods.catalog import METHODS, method_of
+from deeplab.plugins import load_plugins
+from deeplab.protos.config_pb2 import ExperimentOptions
+
+
+def load_config(path: str, overrides: Sequence[str] = ()) -> ExperimentOptions:
+    """Placeholders that the environment lacks are left for `check_config` to judge."""
+    load_plugins()
+    config = read_config(path)
+    # Translation may give a config another method's message, which overrides can then reach into.
+    others = METHODS.keys() - {config.model_options.WhichOneof("meta_architecture")}
+    late = [
+        item for item in overrides if item.startswith(tuple(f"model_options.{n}." for n in others))
+    ]
+    for items in ([item for item in overrides if item not in late], late):
+        for override in items:
+            apply_override(config, override)
+        fill_placeholders(config)
+        config.model_options.backbone.name = config.model_options.backbone.name.lower()
+        for method in METHODS.values():
+            method.translate(config)
+    imply_inputs(config)
+    if not config.experiment_name:
+        config.experiment_name = posixpath.splitext(posixpath.basename(path))[0]
+    return config
+
+
+def imply_inputs(config: ExperimentOptions) -> None:
+    """Has each split give the frames and the depth that the method needs."""
+    for name, is_needed in method_of(config).inputs(config)._asdict().items():
+        for split in filter(config.HasField, (TRAIN_SPLIT, EVAL_SPLIT)):
+            if is_needed and not getattr(config, split).HasField(name):
+                setattr(getattr(config, split), name, True)

@@ -1,0 +1,142 @@
+"""`tf.data` pipelines over a `Source`."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from deeplab.datasets.source import Source
+from deeplab.errors import DataError, UserError
+from deeplab.ops.randomness import derive
+from deeplab.ops.xla import start_xla
+from deeplab.pipeline.augment import Augmentation
+from deeplab.pipeline.copy_paste import PADDING, CopyPaste
+from deeplab.pipeline.exit_gate import exit_gate
+from deeplab.types import Batch, EvalBatch, VideoBatch
+
+_FAULT = re.compile(r"<data fault ([0-9a-f]+)>")
+_NAME = tf.TensorSpec([], tf.string)
+_IMAGE, _LABEL = tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, None], tf.int32)
+
+
+def training_batches(
+    source: Source,
+    augmentation: Augmentation,
+    *,
+    batch_size: int,
+    seed: int = 0,
+    first_step: int = 0,
+    steps_per_batch: int = 1,
+    keep_instances: bool = True,
+    copy_paste: CopyPaste | None = None,
+    context: tf.distribute.InputContext | None = None,
+) -> tf.data.Dataset:
+    """An endless stream of `Batch`es, each holding one replica's share of `steps_per_batch` steps.
+
+    The n-th crop of a run depends only on `seed` and n. So a resumed run continues the stream
+    from `first_step` at no cost, and any number of workers together read the same stream.
+    """
+    context = context or tf.distribute.InputContext()
+    info = source.info
+    start_xla()  # Cropping is compiled.
+
+    def crop_at(position: tf.Tensor) -> Batch | VideoBatch:
+        crop_seed = derive(tf.constant([seed, 0]), position)
+        crop = augmentation(
+            _draw(source, seed, 0, position), crop_seed, padding_label=info.void_label
+        )
+        if copy_paste:
+            whole, zoom = _draw(source, seed, 1, position), copy_paste.scale
+            donor = augmentation(whole, derive(crop_seed, -1), padding_label=PADDING, zoom=zoom)
+            crop = Batch(*copy_paste(crop, donor, info, derive(crop_seed, -2)))
+        return (
+            crop
+            if keep_instances
+            else crop._replace(label=crop.label - crop.label % info.label_divisor)
+        )
+
+    share, replica_batch = (
+        batch_size // context.num_input_pipelines,
+        context.get_per_replica_batch_size(batch_size),
+    )
+    own = context.input_pipeline_id * share + np.arange(share).reshape(-1, 1, replica_batch)
+    own = (own + batch_size * np.arange(steps_per_batch)[:, None]).ravel()  # Replica by replica.
+    steps = tf.data.Dataset.counter(first_step, steps_per_batch)
+    positions = steps.map(_plain(lambda step: step * batch_size + own)).unbatch()
+    crops = positions.map(_plain(crop_at), tf.data.AUTOTUNE, deterministic=True)
+    batches = crops.batch(steps_per_batch * replica_batch, drop_remainder=True)
+    # `repeat` shows a strategy that there is no end, for which it would check at every step.
+    return batches.repeat().prefetch(tf.data.AUTOTUNE)
+
+
+def evaluation_batches(
+    source: Source, *, batch_size: int, keep_instances: bool = True
+) -> tf.data.Dataset:
+    """One pass of `EvalBatch`es, in order. The last may be short."""
+
+    def example_at(index: tf.Tensor) -> EvalBatch:
+        name, image, label = _read(source.__getitem__, index, [_NAME, _IMAGE, _LABEL])
+        if not keep_instances:
+            label -= label % source.info.label_divisor
+        return EvalBatch(image, label, tf.shape(label), name, index)
+
+    indices = tf.data.Dataset.range(len(source))
+    examples = indices.map(_plain(example_at), tf.data.AUTOTUNE, deterministic=True)
+    return examples.padded_batch(batch_size).prefetch(2)
+
+
+@contextlib.contextmanager
+def data_errors() -> Iterator[None]:
+    """Raises a source's `DataError` as itself, instead of as the op error that carries it."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        if fault := _FAULT.search(error.message):
+            raise DataError(bytes.fromhex(fault[1]).decode()) from None
+        raise
+
+
+def _draw(source: Source, seed: int, stream: int, position: tf.Tensor) -> Any:
+    """The example at a position of endless epochs, every one in an order of its own."""
+
+    @functools.lru_cache(maxsize=4)
+    def order(epoch: int) -> np.ndarray:
+        return np.random.default_rng([seed, epoch, stream]).permutation(len(source))
+
+    def arrays_at(position: int) -> Sequence[np.ndarray]:
+        epoch, offset = divmod(position, len(source))
+        return source.clip(int(order(epoch)[offset]))
+
+    if not source.has_neighbours:
+        return Batch(*_read(arrays_at, position, [_IMAGE, _LABEL]))
+    return VideoBatch(
+        *_read(arrays_at, position, [_IMAGE, _LABEL] * 2 + [_LABEL] * source.has_depth)
+    )
+
+
+def _read(
+    read: Callable[[int], Sequence[object]], index: tf.Tensor, specs: Sequence[tf.TensorSpec]
+) -> list[tf.Tensor]:
+    """Arrays as tensors. Decoders release the GIL, so calls run in parallel."""
+    gate = exit_gate()
+    blanks = ["" if s.dtype == tf.string else np.zeros((), s.dtype.as_numpy_dtype) for s in specs]
+
+    def arrays(index: np.ndarray) -> tuple[object, ...]:
+        try:
+            with gate.reading():
+                return "", *read(int(index))
+        except UserError as error:
+            # In hexadecimal, because the assertion would escape quotes and accents.
+            return f"<data fault {str(error).encode(errors='replace').hex()}>", *blanks
+
+    types = [tf.string, *(spec.dtype for spec in specs)]
+    fault, *values = tf.numpy_function(arrays, [index], types, stateful=False)
+    with tf.control_dependencies([tf.debugging.Assert(fault == "", [fault])]):
+        return [tf.ensure_shape(v, spec.shape) for v, spec in zip(values, specs, strict=True)]
+
+
+_plain = tf.autograph.experimental.do_not_convert

@@ -1,0 +1,1 @@
+"""The evaluation loop, and the scores of each image and of all."""

@@ -1,1 +1,0 @@
-"""report.html: one page that tells how a run went."""

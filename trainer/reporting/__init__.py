@@ -1,0 +1,1 @@
+"""What people read: the terminal, tables, pictures and report.html."""

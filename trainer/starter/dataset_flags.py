@@ -1,0 +1,53 @@
+"""From the dataset flags of `init` and `convert` to `DatasetOptions`."""
+
+import csv
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Self
+
+from absl import flags
+
+from deeplab.datasets.builtin import BUILTIN_DATASETS
+from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.layout import find_annotations
+from deeplab.datasets.source import Source
+from deeplab.datasets.splits import open_files
+from deeplab.errors import ConfigError, suggest
+from deeplab.protos.dataset_pb2 import DatasetOptions
+
+
+@dataclasses.dataclass(frozen=True)
+class DatasetFlags:
+    stuff: Sequence[str] = ()
+    images: str = ""
+    masks: str = ""
+    classes: str = ""
+
+    @classmethod
+    def parse(cls, values: flags.FlagValues) -> Self:
+        if values.classes and values.classes not in BUILTIN_DATASETS:
+            hint = suggest(values.classes, BUILTIN_DATASETS)
+            raise ConfigError(f"--classes: {values.classes!r} is not a built-in table. {hint}")
+        if values.classes and values.stuff:
+            raise ConfigError("--stuff has no effect with --classes. Remove one.")
+        stuff = [name.strip() for row in csv.reader(values.stuff) for name in row if name.strip()]
+        return cls(stuff, values.images, values.masks or "", values.classes)
+
+    def options(self, paths: Sequence[str], split: str) -> DatasetOptions:
+        """Its paths are absolute, so that a config works from any folder."""
+        return DatasetOptions(
+            dataset=self.classes or None,
+            file_pattern=dict.fromkeys(find_annotations(anchored(p), split) for p in paths),
+            image_dir=anchored(self.images) if self.images else None,
+            mask_kind=self.masks or None,
+        )
+
+    def open(self, options: DatasetOptions, split: str, known: DatasetInfo | None = None) -> Source:
+        source = open_files(options, split, known=known, stuff=self.stuff)
+        source.require_no_known_fault()
+        return source
+
+
+def anchored(path: str) -> str:
+    return path if "://" in path else os.path.abspath(os.path.expanduser(path))

@@ -1,0 +1,1 @@
+"""One training step, its optimizers, and the loop that launches it."""
