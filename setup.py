@@ -26,8 +26,10 @@ setup(
         "absl-py>=1.4",  # A dependency of tf-models-official holds it below 2.
         "ai-edge-litert>=1.0",
         "av>=14.1",
+        "defusedxml>=0.7",
         "google-crc32c>=1.6",
         "huggingface_hub>=0.30",
+        "imagecodecs>=2024.9",
         "jinja2>=3.1",
         "keras>=3.16,<4",
         "matplotlib>=3.8",
@@ -38,6 +40,7 @@ setup(
         "platformdirs>=4",
         "protobuf>=5.28.1",
         "pycocotools>=2.0.8",
+        "pyyaml>=6",
         "requests>=2.32",
         "rich>=13.7",
         "safetensors>=0.4.3",
@@ -46,6 +49,7 @@ setup(
         "tensorboard~=2.20.0",
         "tensorflow~=2.20.0",
         "tensorflow-datasets>=4.9",
+        "tifffile>=2024.8",
         "tqdm>=4.66",
         "urllib3>=2",  # Version 1 takes a download that was cut short for a whole one.
         # Google ships Orbit only inside this package; "orbit" on PyPI is unrelated.
@@ -64,7 +68,9 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "types-defusedxml",
             "types-protobuf",
+            "types-pyyaml",
             "types-requests",
         ],
     },

@@ -84,8 +84,11 @@ class Backbone(Layer):
                 part.pads_by_size = conventions.padding == "same"
 
     def normalize(self, images: tf.Tensor) -> tf.Tensor:
-        """From [B, H, W, 3] values of 0 to 255 to the float32 input that the weights expect."""
-        mean, std = self.conventions.mean, self.conventions.std
+        """From [B, H, W, C] values of 0 to 255 to the float32 input that the weights expect."""
+        mean, std = (  # Bands past the third are scaled like an average colour.
+            [*colors, *[sum(colors) / 3] * (images.shape[-1] - 3)]
+            for colors in (self.conventions.mean, self.conventions.std)
+        )
         return (tf.cast(images, tf.float32) / 255 - mean) / std
 
 

@@ -53,7 +53,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
     ),
     ("above 0, or -1 for all", lambda v: v > 0 or v == -1, "eval_steps keep_k_centers"),
     ("-1 or more", lambda v: v >= -1, "continuous_eval_timeout use_sac_beyond_stride"),
-    ("a number", math.isfinite, "id max_resize_value min_resize_value"),
+    ("a number", math.isfinite, "black white id max_resize_value min_resize_value"),
 )
 _RANGE_OF = {name: (words, test) for words, test, names in _RANGES for name in names.split()}
 
@@ -157,16 +157,28 @@ def check_class_table(split: ConfigValidator) -> None:
 def _check_source(split: ConfigValidator) -> None:
     options = split.options
     if options.HasField("generated_scenes"):
-        split.reject_if_set(
-            "with generated_scenes", "dataset", "file_pattern", "image_dir", "label_dir"
-        )
-        split.reject_if_set(
-            "with generated_scenes", "mask_kind", "ignore_label", "panoptic_label_divisor"
-        )
+        of_files = ("file_pattern", "image_dir", "label_dir", "labels_ignore_exif", "mask_kind")
+        of_classes = ("dataset", "ignore_label", "panoptic_label_divisor", "class_attribute")
+        split.reject_if_set("with generated_scenes", *of_files, *of_classes, "mask_encoding")
     else:
         split.present("file_pattern")
         if options.mask_kind:
             split.choice("mask_kind", ("class", "instance"))
+        if options.mask_encoding:
+            split.choice("mask_encoding", ("values", "colors", "levels"))
+
+
+def check_photos(photos: ConfigValidator) -> None:
+    options = photos.options
+    used = len(options.use_bands) or options.bands
+    is_stored = all(1 <= band <= (options.bands or band) for band in options.use_bands)
+    photos.require(is_stored, "use_bands", "must count the photos' bands from 1.")
+    is_paired = len(options.black) == len(options.white) and all(
+        black < white for black, white in zip(options.black, options.white, strict=True)
+    )
+    photos.require(is_paired, "white", "needs a lower `black` for each of its values.")
+    fits = len(options.white) in (0, 1, used) or not used
+    photos.require(fits, "white", f"must have one value, or one for each of {used} bands.")
 
 
 def check_sizes(split: ConfigValidator) -> None:

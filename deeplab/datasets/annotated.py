@@ -1,5 +1,6 @@
 """Examples from photos and annotations where they lie, with no conversion."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -9,18 +10,25 @@ from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.formats.base import Annotations
 from deeplab.datasets.identity import PhotoId, file_digest
 from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.orientation import find_votes, fit_to_label
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Example, Frame, Source
 from deeplab.errors import DataError, error_context
-from deeplab.io.files import read_bytes
-from deeplab.io.images import open_image, read_photo
+from deeplab.io.images import open_image
 from deeplab.io.index import FileIndex
 
 
 class AnnotatedSource(Source):
     def __init__(
-        self, files: Sequence[Annotations], info: DatasetInfo, *, labelled: bool = True
+        self,
+        files: Sequence[Annotations],
+        info: DatasetInfo,
+        *,
+        labelled: bool = True,
+        ignores_exif: bool | None = None,
     ) -> None:
+        self._stated_exif = ignores_exif
+        self.flaws = [f"{file.path}: {flaw}" for file in files for flaw in file.flaws]
         self.info, self.files, self._labelled = info, files, labelled
         self.origins = [file.origin for file in files]
         self.is_video = all(file.frames for file in files)
@@ -41,14 +49,14 @@ class AnnotatedSource(Source):
         if item.fault:
             raise DataError(item.fault)
         if not self._labelled:
-            return self.unlabelled(item.name, read_photo(item.photo))
+            return self.unlabelled(item.name, file.photo(number).upright())
         try:
             segmentation = self._segmentation(index)
             with error_context(f"{file.path}: {item.name}"):
                 label = segmentation.to_label(self.info, file.tracks(segmentation.ids))
         except DataError as error:
-            raise DataError(f"{error}\n{_photo_fault(item.photo)}".strip()) from None
-        image = read_photo(item.photo, label.shape)
+            raise DataError(f"{error}\n{_photo_fault(file, number)}".strip()) from None
+        image = fit_to_label(file.photo(number), label.shape, lambda: self.ignores_exif)
         if image.shape[:2] != label.shape:
             raise DataError(
                 f"{item.photo} is {image.shape[0]} x {image.shape[1]}, but its label in "
@@ -58,7 +66,24 @@ class AnnotatedSource(Source):
 
     @property
     def notes(self) -> list[str]:
-        return [f"{file.path}: {note}" for file in self.files for note in file.notes]
+        return [*(f"{f.path}: {note}" for f in self.files for note in f.notes), *self.flaws]
+
+    @functools.cached_property
+    def exif_votes(self) -> dict[bool, str]:
+        photos = [file.items[number].photo for file, number, _ in self._examples]
+        return find_votes(photos, lambda index: self._segmentation(index).pixels.shape)
+
+    @property
+    def ignores_exif(self) -> bool:
+        """Whether the labels lie on the photos' pixels as those are stored."""
+        if self._stated_exif is not None:
+            return self._stated_exif
+        if len(votes := self.exif_votes) > 1:
+            raise DataError(
+                f"The label of {votes[False]} follows its EXIF rotation, and that of {votes[True]} "
+                "does not. Say with labels_ignore_exif which holds for upside-down photos."
+            )
+        return True in votes
 
     def fault(self, index: int) -> str:
         file, number, classes = self._examples[index]
@@ -85,9 +110,10 @@ class AnnotatedSource(Source):
                 index.facts([item.photo for item in file.items if item.photo], file_digest)
             )
             for item, frame in itertools.zip_longest(file.items, file.frames):
-                photos.append(
-                    PhotoId.of(next(digests) if item.photo else item.name, item.name, frame)
-                )
+                digest = next(digests) if item.photo else item.name
+                if item.page is not None:  # A stack's pages are as alike as a video's frames.
+                    digest, frame = f"{digest} {item.page}", Frame(digest, item.page)
+                photos.append(PhotoId.of(digest, item.name, frame))
         return photos
 
     def image_id(self, index: int) -> str:
@@ -95,7 +121,8 @@ class AnnotatedSource(Source):
         return file.items[number].image_id
 
     def encoded_photo(self, index: int) -> bytes:
-        return read_bytes(self.place(index))
+        file, number, _ = self._examples[index]
+        return file.encoded_photo(number)
 
     def truth(self, index: int, label: np.ndarray) -> Segmentation:
         # A label map merges a class's crowds, and its stuff segments. Official PQ does not.
@@ -125,9 +152,9 @@ class AnnotatedSource(Source):
         return file.segmentation(number, classes)
 
 
-def _photo_fault(path: str) -> str:
+def _photo_fault(file: Annotations, number: int) -> str:
     try:
-        read_photo(path)
+        file.photo(number)
     except DataError as error:
         return str(error)
     return ""

@@ -28,7 +28,7 @@ class Audit:
 
     def __init__(self, source: Source, progress: Callable[[int], None] = lambda done: None) -> None:
         self.source = source
-        self.faults: list[str] = []
+        self.faults = list(source.flaws)
         self.sound: list[int] = []  # The examples without a fault.
         self.sizes: collections.Counter[tuple[int, ...]] = collections.Counter()
         self.photos: dict[bytes | str, list[int]] = {}  # By pixels, and by Roboflow's original.
@@ -74,7 +74,7 @@ class Audit:
         return _ImageFacts(
             label.shape,
             hashlib.sha256(np.ascontiguousarray(image).data).digest(),
-            np.reshape(Image.fromarray(image).histogram(), (3, 256)),
+            np.reshape(Image.fromarray(image[..., :3]).histogram(), (3, 256)),
             truth.classes,
             truth.crowd,
             truth.extents()[0],

@@ -3,7 +3,7 @@
 import json
 
 from deeplab.datasets.builtin import BUILTIN_DATASETS, builtin_dataset
-from deeplab.datasets.formats import coco_json
+from deeplab.datasets.formats.base import parsing
 from deeplab.datasets.info import Category, DatasetInfo
 from deeplab.errors import DataError
 from deeplab.io.files import read_json, write_bytes
@@ -25,7 +25,7 @@ def write_class_file(path: str, info: DatasetInfo) -> None:
 
 def read_class_file(path: str) -> DatasetInfo:
     content = read_json(path)
-    with coco_json.parsing(path, "a class table"):
+    with parsing(path, "a class table"):
         if content.get("dataset") in BUILTIN_DATASETS:
             return builtin_dataset(content["dataset"])
         categories = tuple(

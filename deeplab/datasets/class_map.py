@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from deeplab.datasets.info import BACKGROUND, Category, DatasetInfo
+from deeplab.datasets.info import Category, DatasetInfo, is_background
 from deeplab.errors import DataError, some_of
 
 
@@ -20,15 +20,15 @@ class ClassMap:
         for number, category in known.items():
             by_name.setdefault(category.name, []).append(number)
 
+        rests = [n for n, c in known.items() if is_background(c.name) and not c.is_thing]
         # Public tables are spelt in many ways, so their ids count too.
         self.numbers = dict(by_id) if info.name or not declared else {}
         for category in declared:
-            namesakes = by_name.get(category.name, [])
+            namesakes = by_name.get(category.name, rests if is_background(category.name) else [])
             if by_id.get(category.id) in namesakes:
                 self.numbers[category.id] = by_id[category.id]
             elif len(namesakes) == 1:
                 self.numbers[category.id] = namesakes[0]
-        rests = [n for n in by_name.get(BACKGROUND, []) if not info.is_thing[n]]
         self.background = rests[0] if rests else None
 
     def __call__(self, category_ids: np.ndarray, where: str) -> np.ndarray:

@@ -18,8 +18,9 @@ from deeplab.datasets.source import Source
 from deeplab.datasets.video import read_depth
 from deeplab.errors import DataError
 from deeplab.io.files import append_bytes, move, write_bytes
-from deeplab.io.images import encode_segment_ids, plain_photo
+from deeplab.io.images import encode_segment_ids
 from deeplab.io.parallel import map_in_order
+from deeplab.io.photos import portable_file
 from deeplab.io.storage import is_remote
 from deeplab.protos.record_pb2 import Record
 
@@ -35,14 +36,14 @@ def write_coco_panoptic(source: Source, folder: str, progress: Progress) -> None
         name, image, label = source[index]
         truth = source.truth(index, label)
         labels = (encode_segment_ids(truth.numbered()), describe_segments(truth, source.info))
-        photo = plain_photo(source.encoded_photo(index), image)
+        photo = portable_file(source.encoded_photo(index), image)
         return source.image_id(index), name, photo, label.shape, labels
 
     writer, stems = PanopticWriter(folder, source.info), FileStems()
     for done, encoded in enumerate(map_in_order(encode, range(len(source))), start=1):
         image_id, name, (content, kind), size, labels = encoded
         stem = stems.claim(name)
-        photo = f"{stem}.{kind.replace('jpeg', 'jpg')}"
+        photo = f"{stem}.{kind.replace('jpeg', 'jpg').replace('tiff', 'tif')}"
         write_bytes(f"{folder}/images/{photo}", content)
         writer.add(image_id, photo, stem, size, *labels)
         progress(done)
@@ -80,7 +81,7 @@ def under_public_table(source: AnnotatedSource) -> Source:
 
 def _record(source: Source, index: int) -> bytes:
     name, image, label = source[index]
-    photo, kind = plain_photo(source.encoded_photo(index), image)
+    photo, kind = portable_file(source.encoded_photo(index), image)
     values: dict[str, bytes | Sequence[int]] = {
         shards.IMAGE: photo,
         shards.NAME: name.encode(errors="replace"),
@@ -88,7 +89,7 @@ def _record(source: Source, index: int) -> bytes:
         records.HEIGHT: [label.shape[0]],
         records.WIDTH: [label.shape[1]],
         "image/format": kind.encode(),
-        "image/channels": [3],
+        "image/channels": [image.shape[2]],
         records.LABEL: label.astype("<i4").tobytes(),
         records.LABEL_FORMAT: b"raw",
     }

@@ -12,6 +12,7 @@ from PIL import Image
 
 from deeplab.io.files import read_bytes
 from deeplab.io.folders import fold
+from deeplab.io.photos import is_ordinary
 
 _WINDOW = 1024
 _ROBOFLOW = re.compile(r"([^/]+)\.rf\.[0-9a-z]{16,}$")
@@ -65,5 +66,6 @@ def file_digest(path: str, size: int) -> str:
 
 def perceptual_hash(image: np.ndarray) -> int:
     """64 bits that hardly change when a photo is resized or saved again."""
-    grey = np.asarray(Image.fromarray(image).convert("F").resize((8, 8), Image.Resampling.BOX))
+    pixels = image if is_ordinary(image) else np.nan_to_num(image[..., 0].astype(np.float32))
+    grey = np.asarray(Image.fromarray(pixels).convert("F").resize((8, 8), Image.Resampling.BOX))
     return int.from_bytes(np.packbits(grey > np.median(grey)).tobytes())

@@ -14,6 +14,11 @@ BACKGROUND = "background"
 """A stuff class of this name takes the pixels that no polygon or brush mask covers."""
 
 
+def is_background(name: str) -> bool:
+    """In any of the ways that tools spell it."""
+    return name.strip("_").lower() == BACKGROUND
+
+
 class Category(NamedTuple):
     """One row of a class table."""
 

@@ -1,6 +1,7 @@
 """TFRecord shards in DeepLab2's layout, read at random through an index of offsets."""
 
 import contextlib
+import io
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,8 +14,9 @@ from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.shards import IMAGE, NAME, IndexEntry, index_shard, read_record
 from deeplab.datasets.source import Example, Frame, Source
 from deeplab.errors import DataError, error_context
-from deeplab.io.images import decode_image, peek_image, segment_ids, to_rgb
+from deeplab.io.images import decode_image, peek_image, segment_ids
 from deeplab.io.index import FileIndex
+from deeplab.io.photos import decode_photo
 from deeplab.protos.record_pb2 import Record
 
 HEIGHT = "image/height"
@@ -180,8 +182,9 @@ def _decode_photo(content: bytes, *, is_ours: bool) -> np.ndarray:
 
     DeepLab2's JPEGs are decoded as it did, with libjpeg's fast and slightly rough transform.
     """
-    if is_ours or peek_image(content, "its photo").format != "JPEG":
-        return to_rgb(decode_image(content, "its photo"))
+    if is_ours or not content.startswith(b"\xff\xd8"):
+        return decode_photo(content, "its photo").pixels
+    peek_image(io.BytesIO(content), "its photo")
     try:
         return simplejpeg.decode_jpeg(content, fastdct=True, strict=False)
     except ValueError:

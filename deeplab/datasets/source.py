@@ -16,7 +16,7 @@ from deeplab.io.index import FileIndex
 
 class Example(NamedTuple):
     name: str
-    image: np.ndarray  # uint8 [H, W, 3]
+    image: np.ndarray  # [H, W, C] as stored; uint8 [H, W, channels] once it is `InBands`
     label: np.ndarray  # int32 [H, W]; all void for a split without labels
 
 
@@ -37,8 +37,10 @@ class Source(abc.ABC):
 
     info: DatasetInfo
     origins: Sequence[str]  # The annotation files, folders or shards that were opened.
+    channels = 3
     is_video = False
     has_depth = False
+    flaws: Sequence[str] = ()  # Faults that are too few to stop a job. `check` fails on them.
     has_neighbours = False  # Whether `clip` gives a second frame.
 
     @abc.abstractmethod
@@ -112,7 +114,7 @@ class Subset(Source):
     def __init__(self, whole: Source, indices: Sequence[int]) -> None:
         self.info, self._whole, self._indices = whole.info, whole, indices
         self.is_video, self.has_depth = whole.is_video, whole.has_depth
-        self.origins = whole.origins
+        self.origins, self.channels, self.flaws = whole.origins, whole.channels, whole.flaws
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -154,6 +156,11 @@ class Subset(Source):
 
     def stored_neighbour(self, index: int, direction: int) -> Example | None:
         return self._whole.stored_neighbour(self._indices[index], direction)
+
+
+def spread(total: int, count: int) -> list[int]:
+    """Up to `count` positions among `total`, evenly apart."""
+    return np.linspace(0, total - 1, min(count, total), dtype=int).tolist()
 
 
 def sequences_of(source: Source) -> list[list[int]]:

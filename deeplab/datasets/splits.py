@@ -4,25 +4,30 @@ import dataclasses
 import functools
 import posixpath
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from deeplab.datasets import class_file
 from deeplab.datasets.annotated import AnnotatedSource
+from deeplab.datasets.bands import Bands, InBands, measure_bands
 from deeplab.datasets.builtin import BUILTIN_DATASETS, builtin_dataset
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.formats.base import Annotations, Candidate
+from deeplab.datasets.formats.base import READING_FIELDS, Annotations, Candidate
 from deeplab.datasets.formats.detect import open_annotations
 from deeplab.datasets.holdout import hold_out
-from deeplab.datasets.info import Category, DatasetInfo
-from deeplab.datasets.layout import RECORDS, find_annotations, shards_in
+from deeplab.datasets.info import Category, DatasetInfo, is_background
+from deeplab.datasets.layout import RECORDS, find_annotations, is_for_one_photo, shards_in
 from deeplab.datasets.records import RecordSource
 from deeplab.datasets.scenes import SCENE_CLASSES, SceneSource
 from deeplab.datasets.shards import is_shard
 from deeplab.datasets.source import Source, Subset
 from deeplab.datasets.video import NEXT, PREVIOUS, Clips
 from deeplab.errors import ConfigError, DataError, some_of, suggest
+from deeplab.io.archives import unpacked
 from deeplab.io.files import exists, is_folder, match_files
+from deeplab.io.folders import common_folder
 from deeplab.io.index import FileIndex
 from deeplab.protos.dataset_pb2 import DatasetOptions
+from deeplab.protos.model_pb2 import PhotoOptions
 
 
 def stated_classes(options: DatasetOptions) -> DatasetInfo | None:
@@ -55,15 +60,23 @@ def open_source(
     *,
     training: bool,
     known: DatasetInfo | None = None,
+    photos: PhotoOptions | None = None,
+    measure: bool = True,
     strict: bool = True,
 ) -> Source:
-    """A split as a new run would take it. Unless `strict`, faults wait until they are read."""
+    """A split as a new run would take it. Unless `strict`, faults wait until they are read.
+
+    With `measure`, what `photos` leave open is filled in.
+    """
     source = open_files(options, folder_for(options, training=training), known=known)
+    photos = photos or PhotoOptions()
+    if measure:
+        measure_bands(source, photos)
     if options.HasField("holdout"):
         holdout = options.holdout
         held = hold_out(source.identify(FileIndex()), holdout.share, holdout.seed)
         source = Subset(source, sorted(set(range(len(source))) - set(held)) if training else held)
-    return as_split(source, options, training=training, strict=strict)
+    return as_split(source, options, Bands.of(photos), training=training, strict=strict)
 
 
 def folder_for(options: DatasetOptions, *, training: bool) -> str:
@@ -72,9 +85,10 @@ def folder_for(options: DatasetOptions, *, training: bool) -> str:
 
 
 def as_split(
-    source: Source, options: DatasetOptions, *, training: bool, strict: bool = True
+    source: Source, options: DatasetOptions, bands: Bands, *, training: bool, strict: bool = True
 ) -> Source:
-    """Pairs the frames as the model needs them."""
+    """Gives the bands and the frames that the model needs."""
+    source = InBands(source, bands)
     if options.use_two_frames or options.use_next_frame:
         direction = (PREVIOUS if options.use_two_frames else NEXT) if training else 0
         depth = options.use_depth and options.decode_groundtruth_label
@@ -102,24 +116,36 @@ def open_files(
             count=scenes.count, size=scenes.size, seed=scenes.seed, frames=scenes.frames
         )
     stated = stated_classes(options)
-    paths = [find_annotations(path, split) for path in match_files(options.file_pattern)]
+    matches = match_files(map(unpacked, options.file_pattern))
+    picked = dict.fromkeys(filter(is_for_one_photo, matches))
+    paths = [find_annotations(path, split) for path in matches if path not in picked]
     found = {path: _shards_at(path, split) for path in paths}
     shards = [shard for group in found.values() for shard in group]
     others = [path for path, group in found.items() if not group]
     if shards:  # A glob over a folder of records matches its class table too.
-        if others := [p for p in others if posixpath.basename(p) != class_file.FILE_NAME]:
+        if others := [
+            p for p in [*others, *picked] if posixpath.basename(p) != class_file.FILE_NAME
+        ]:
             raise ConfigError(f"{others[0]} cannot be mixed with TFRecord files.")
         if stuff:
             raise ConfigError("--stuff has no effect on TFRecords. Remove it.")
         return _open_records(shards, options, stated or known, index)
 
     labelled = options.decode_groundtruth_label
-    places = {name: getattr(options, name) for name in ("image_dir", "label_dir", "mask_kind")}
-    files = [open_annotations(Candidate(path, labelled=labelled, **places)) for path in others]
+    reading: dict[str, Any] = {name: getattr(options, name) for name in READING_FIELDS}
+    reading |= {name: unpacked(reading[name]) for name in ("image_dir", "label_dir")}
+    candidate = functools.partial(Candidate, labelled=labelled, split=split, **reading)
+    files = [open_annotations(candidate(path=path)) for path in others]
+    if picked:
+        folder = common_folder(list(picked))
+        only = [path.removeprefix(folder).lstrip("/") for path in picked]
+        files.append(open_annotations(candidate(path=folder or ".", only=only)))
+        files[-1].origin = ", ".join(options.file_pattern)
     info = stated or known or _encoded_as_stated(_table_of(files, stuff), options)
     for file in files if not stated and not stuff else []:  # A config may overrule its files.
         _require_same_kinds(file, info)
-    return AnnotatedSource(files, info, labelled=labelled)
+    ignores_exif = options.labels_ignore_exif if options.HasField("labels_ignore_exif") else None
+    return AnnotatedSource(files, info, labelled=labelled, ignores_exif=ignores_exif)
 
 
 def _table_of(files: Sequence[Annotations], stuff: Collection[str] | None) -> DatasetInfo:
@@ -127,7 +153,7 @@ def _table_of(files: Sequence[Annotations], stuff: Collection[str] | None) -> Da
         return files[0].own_table(())
     info = functools.reduce(DatasetInfo.joined, (file.own_table(stuff) for file in files))
     names = [category.name for category in info.categories]
-    for name in (name for name in stuff if name not in names):
+    for name in (name for name in stuff if name not in names and not is_background(name)):
         raise DataError(f"--stuff: there is no class {name!r}. {suggest(name, names)}")
     return info
 
@@ -141,8 +167,8 @@ def _shards_at(path: str, split: str) -> list[str]:
 def _open_records(
     paths: Sequence[str], options: DatasetOptions, info: DatasetInfo | None, index: FileIndex | None
 ) -> Source:
-    if options.image_dir or options.label_dir or options.mask_kind:
-        raise ConfigError("image_dir, label_dir and mask_kind have no effect on TFRecords.")
+    if idle := [name for name in (*READING_FIELDS, "labels_ignore_exif") if getattr(options, name)]:
+        raise ConfigError(f"{some_of(idle)} has no effect on TFRecords. Remove it.")
     tables = {posixpath.join(posixpath.dirname(path), class_file.FILE_NAME) for path in paths}
     for path in sorted(filter(exists, tables)):
         own = class_file.read_class_file(path)

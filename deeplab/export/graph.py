@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from deeplab.datasets.bands import Bands
 from deeplab.inference.chain import InferenceChain
 from deeplab.inference.predictor import Predictor
 from deeplab.types import Size
@@ -21,19 +22,21 @@ def initial_state(predictor: Predictor) -> dict[str, tf.Tensor]:
     return _by_name(predictor.chain.start())
 
 
+def input_type(bands: Bands) -> str:
+    return "float32" if bands.white else "uint8"
+
+
 def trace(
     predictor: Predictor, size: Size | None = None, *, pixel_outputs: bool = False
 ) -> tf.types.experimental.PolymorphicFunction:
-    """From uint8 [H, W, 3], and any state, to [1, H, W] maps under DeepLab2's names."""
+    """From a photo as it is stored, and any state, to [1, H, W] maps under DeepLab2's names."""
     model = predictor.model
-    chain = InferenceChain(
-        model, predictor.settings
-    )  # Anew, with nothing compiled for this machine.
+    chain = InferenceChain(model, predictor.settings)  # With nothing compiled for this machine.
 
     def predict(input_tensor: tf.Tensor, state: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         image_size = size or tf.shape(input_tensor)[:2]
         before = tf.nest.pack_sequence_as(chain.start(), [state[name] for name in specs])
-        prepared = chain.prepare(tf.cast(input_tensor, tf.float32), before)
+        prepared = chain.prepare(_in_bands(input_tensor, model.bands), before)
         if size:  # These formats need every shape to be a constant.
             prepared = prepared._replace(used_size=used_size)
         ((outputs, maps),) = chain.infer(prepared.network_input[None])
@@ -51,13 +54,27 @@ def trace(
         return {**{name: values[None] for name, values in named.items()}, **_by_name(after)}
 
     used_size = size and tuple(chain.resize.fitted_size(tf.constant(size)).numpy().tolist())
-    spec = tf.TensorSpec([*(size or (None, None)), model.bands], tf.uint8, INPUT)
+    spec = tf.TensorSpec(
+        [*(size or (None, None)), model.bands.stored], input_type(model.bands), INPUT
+    )
     specs = {n: tf.TensorSpec.from_spec(s, n) for n, s in _by_name(chain.state_spec()).items()}
     if model.tracker:
         return tf.function(predict, input_signature=[spec, specs], autograph=False)
     return tf.function(
         lambda input_tensor: predict(input_tensor, {}), input_signature=[spec], autograph=False
     )
+
+
+def _in_bands(photo: tf.Tensor, bands: Bands) -> tf.Tensor:
+    """What `Bands` does to an array, in float32."""
+    values = tf.cast(photo, tf.float32)
+    if bands.order != list(range(bands.stored)):
+        values = tf.gather(values, bands.order, axis=2)
+    if not bands.white:
+        return values
+    black, gain = bands.stretch
+    scaled = (values - black) * gain + 0.5
+    return tf.floor(tf.minimum(tf.where(scaled > 0, scaled, 0.0), 255.0))
 
 
 def _by_name(state: Any) -> dict[str, tf.Tensor]:

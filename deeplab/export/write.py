@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from deeplab.datasets import class_file
 from deeplab.errors import ExportError
 from deeplab.export import saved_model
+from deeplab.export.graph import input_type
 from deeplab.export.verify import verify
 from deeplab.inference.predictor import Predictor
 from deeplab.io.files import exists, new_folder, require_unused, write_bytes
@@ -52,8 +53,10 @@ def export_model(predictor: Predictor, kind: str, path: str, size: Size | None =
         shape = f"{height}, {width}"
         class_file.write_class_file(table, info)
         write_bytes(path, content)
+    bands = predictor.model.bands
     return (
-        f"Wrote {path}, which takes uint8 [{shape}, 3]. Its classes are in {table}\n"
+        f"Wrote {path}, which takes {input_type(bands)} [{shape}, {bands.stored}]. "
+        f"Its classes are in {table}\n"
         f"Reloaded in {runtime}, it agrees with the trained model on {agreement:.2%} of the pixels."
     )
 

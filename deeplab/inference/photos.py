@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deeplab.datasets.bands import Bands
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.panoptic_writer import FileStems, PanopticWriter, describe_segments
 from deeplab.errors import DataError, StorageError, some_of
@@ -24,7 +25,8 @@ from deeplab.io.files import (
     write_bytes,
 )
 from deeplab.io.folders import files_in, is_hidden
-from deeplab.io.images import encode_segment_ids, is_photo, read_photo
+from deeplab.io.images import encode_segment_ids, is_photo
+from deeplab.io.tiff import count_pages, page_name, read_page
 from deeplab.io.video import VIDEO_SUFFIXES
 from deeplab.io.web import is_url
 
@@ -34,6 +36,7 @@ _OUTPUTS = ("panoptic.json", "panoptic", "overlays", "panoptic_maps", "depth")
 class Input(NamedTuple):
     path: str
     name: str  # In the JSON file: the path within the folder that was given, else the base name.
+    page: int | None = None  # Of a stack.
 
     @property
     def is_video(self) -> bool:
@@ -76,6 +79,18 @@ def find_inputs(patterns: Sequence[str]) -> tuple[list[Input], list[str]]:
     return list(inputs.values()), [path for path in dict.fromkeys(left_out) if path not in inputs]
 
 
+def with_pages(inputs: Sequence[Input], bands: Bands) -> Iterator[Input]:
+    """Each page of a stack by itself, unless the pages are the model's bands."""
+    for file in inputs:
+        count = 1
+        with contextlib.suppress(DataError, StorageError):  # Reading the photo reports it.
+            count = 1 if is_url(file.path) else count_pages(file.path)
+        if count == 1 or (count == bands.stored and bands != Bands() and _is_grey(file.path)):
+            yield file
+        else:
+            yield from (Input(file.path, page_name(file.name, n), n) for n in range(count))
+
+
 @contextlib.contextmanager
 def output_folder(folder: str) -> Iterator[None]:
     """Refuses a folder with files where results would go, unless a broken-off run left them."""
@@ -95,17 +110,23 @@ def predict_all(
     writer, faults = PanopticFiles(folder, predictor.model.info), []
     for done, photo in enumerate(inputs, start=1):
         try:
-            pixels = read_photo(photo.path)
+            pixels = predictor.pixels_of(photo.path, photo.page)
         except (DataError, StorageError) as error:
             faults.append(str(error))
         else:
-            stem = writer.add(photo.name, prediction := predictor(pixels))
+            stem = writer.add(photo.name, prediction := predictor.run([pixels])[0].prediction)
             prediction.draw().save(overlay := io.BytesIO(), "JPEG", quality=90)
             write_bytes(f"{folder}/overlays/{stem}.jpg", overlay.getvalue())
         progress(done)
     if len(faults) < len(inputs):
         writer.finish()
     return faults
+
+
+def _is_grey(stack: str) -> bool:
+    with contextlib.suppress(DataError):
+        return read_page(stack, 0).pixels.shape[2] == 1
+    return False
 
 
 def _expand(pattern: str) -> Iterator[tuple[Input, bool]]:

@@ -8,9 +8,10 @@ from typing import NamedTuple, ParamSpec, Self, TypeVar
 import numpy as np
 import tensorflow as tf
 
+from deeplab.errors import error_context
 from deeplab.inference.chain import InferenceChain, InferenceSettings, TrackerState, map_present
 from deeplab.inference.prediction import Prediction
-from deeplab.io.images import Photo, as_pixels
+from deeplab.io.photos import Photo, as_pixels, read_photo
 from deeplab.methods.base import Method
 from deeplab.models.build import load_model
 from deeplab.models.config import load_config
@@ -63,7 +64,7 @@ class Predictor:
         ) -> Callable[Arguments, Result]:
             return function if eager else tf.function(function, autograph=False, **options)
 
-        any_image = tf.TensorSpec([None, None, model.bands], tf.uint8)
+        any_image = tf.TensorSpec([None, None, model.bands.channels], tf.uint8)
         self._prepare = traced(chain.prepare, input_signature=[any_image, chain.state_spec()])
         # Chains of whole-image operations gain from XLA's fusion on a CPU too.
         chain.postprocess = traced(model.postprocess, jit_compile=True)
@@ -91,15 +92,22 @@ class Predictor:
         return cls(model, settings, xla=bool(tf.config.list_logical_devices("GPU")))
 
     def __call__(self, image: Photo) -> Prediction:
-        """Predicts on a path, a URL, a PIL image or a uint8 array."""
-        return self.run([as_pixels(image)])[0].prediction
+        """Predicts on a path, a URL, a PIL image or an array."""
+        return self.run([self.pixels_of(image)])[0].prediction
 
     def track(self, frames: Iterable[Photo]) -> Iterator[Prediction]:
         """Predicts on the frames of one sequence, in order. Tracks are numbered from 1."""
         state = SequenceState()
         for frame in frames:
-            ((prediction, _, _, state),) = self.run([as_pixels(frame)], [state])
+            ((prediction, _, _, state),) = self.run([self.pixels_of(frame)], [state])
             yield prediction
+
+    def pixels_of(self, image: Photo, page: int | None = None) -> np.ndarray:
+        """What `run` takes: the model's bands of a photo, from 0 to 255."""
+        name = os.fspath(image) if isinstance(image, str | os.PathLike) else "The image"
+        pixels = as_pixels(image) if page is None else read_photo(name, page)
+        with error_context(name):
+            return self.model.bands(pixels)
 
     def run(
         self, images: Sequence[np.ndarray], states: Sequence[SequenceState] | None = None
@@ -110,9 +118,9 @@ class Predictor:
         prepared = list(map(self._prepare, images, starts))
         results = []
         for n, (outputs, maps) in enumerate(self._infer_all([p.network_input for p in prepared])):
-            size, by_iou = tf.constant(images[n].shape[:2]), None
+            size, shown, by_iou = tf.constant(images[n].shape[:2]), images[n][..., :3], None
             maps, state = self._finish(prepared[n], outputs, maps, starts[n], size)
-            prediction = Prediction(self.model.info, map_present(np.asarray, maps), images[n])
+            prediction = Prediction(self.model.info, map_present(np.asarray, maps), shown)
             if states and self.model.tracker:
                 prediction.tracks = prediction.instances
             elif states:

@@ -17,7 +17,8 @@ from deeplab.inference.photos import Input, PanopticFiles
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.predictor import Predictor
 from deeplab.io.files import write_bytes
-from deeplab.io.images import encode_depth, read_photo, write_png
+from deeplab.io.images import encode_depth, write_png
+from deeplab.io.photos import read_photo
 from deeplab.io.video import VideoFile, video_writer
 
 _FOLDER_RATE = fractions.Fraction(10)
@@ -44,7 +45,9 @@ def find_clips(inputs: Sequence[Input]) -> list[Clip]:
     )
     for (folder, prefix), group in itertools.groupby(photos, _home):
         files = list(group)
-        frames = ((posixpath.basename(file.name), read_photo(file.path)) for file in files)
+        frames = (
+            (posixpath.basename(file.name), read_photo(file.path, file.page)) for file in files
+        )
         name = stems.claim(f"{prefix or posixpath.basename(os.path.abspath(folder))}.frames")
         clips.append(Clip(name, frames, len(files), gaps=_find_gaps([file.path for file in files])))
     return clips

@@ -2,20 +2,25 @@
 
 import functools
 import gzip
+import os
 import shutil
 import stat
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import IO, NamedTuple
 
-from deeplab.errors import DataError
+from deeplab.errors import DataError, error_context
+from deeplab.io import files
+from deeplab.io.cache import cached
+from deeplab.io.storage import is_remote
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 MOST_BYTES = 64 * 2**30
-MOST_MEMBERS = 10_000
+MOST_MEMBERS, MOST_IN_A_DATASET = 10_000, 2_000_000
 
 _DAMAGE = (
     tarfile.TarError,
@@ -24,6 +29,10 @@ _DAMAGE = (
     zlib.error,
     EOFError,
     RuntimeError,
+    NotADirectoryError,
+    FileExistsError,
+    IsADirectoryError,
+    UnicodeDecodeError,
 )
 
 
@@ -36,6 +45,33 @@ class _Member(NamedTuple):
 
 def is_archive(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
+
+
+def unpacked(path: str) -> str:
+    """Where `path` is once the archive that it names, or leads into, is unpacked in the cache."""
+    parts = path.rstrip("/").split("/")
+    for end in (n + 1 for n, part in enumerate(parts) if is_archive(part)):
+        archive = "/".join(parts[:end])
+        if (found := files.status(archive)) and not found.is_folder:
+            place = archive if is_remote(archive) else os.path.realpath(archive)
+            with error_context(archive):
+                fill = functools.partial(_unpack_dataset, archive, parts[end - 1])
+                folder = cached("dataset", f"{place} {found.size} {found.modified}", fill)
+            return "/".join([str(folder), _stem(parts[end - 1]), *parts[end:]])
+    return path
+
+
+def _stem(name: str) -> str:
+    """It names the unpacked folder, as it may tell what is inside: masks.zip, or train.zip."""
+    return name.rpartition(".")[0].removesuffix(".tar").strip(".") or "data"
+
+
+def _unpack_dataset(archive: str, name: str, folder: Path) -> None:
+    (target := folder / _stem(name)).mkdir()
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        if is_remote(archive):
+            files.download(archive, archive := f"{scratch}/{name}")
+        unpack(Path(archive), target, MOST_IN_A_DATASET)
 
 
 def unpack(archive: Path, folder: Path, most_members: int = MOST_MEMBERS) -> None:
@@ -63,12 +99,14 @@ def unpack(archive: Path, folder: Path, most_members: int = MOST_MEMBERS) -> Non
 
 def _members(archive: Path) -> Iterator[_Member]:
     if archive.suffix.lower() == ".zip":
-        with zipfile.ZipFile(archive) as files:
-            for info in files.infolist():
+        with zipfile.ZipFile(archive) as packed:
+            if sum(info.file_size for info in packed.infolist()) > MOST_BYTES:
+                raise DataError("it holds more than 64 GiB. Unpack it yourself.")
+            for info in packed.infolist():
                 is_link = stat.S_ISLNK(info.external_attr >> 16)
                 kind = "link" if is_link else "folder" if info.is_dir() else "file"
                 yield _Member(
-                    info.filename, info.file_size, kind, functools.partial(files.open, info)
+                    info.filename, info.file_size, kind, functools.partial(packed.open, info)
                 )
         return
     with tarfile.open(archive) as tar:

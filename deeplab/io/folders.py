@@ -1,10 +1,11 @@
 """Finds files by the names that annotation files give them, which often come from another disk."""
 
+import itertools
 import os
 import posixpath
 import unicodedata
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from deeplab.io.files import attempt, exists, is_folder, list_names
 from deeplab.io.images import PHOTO_SUFFIXES
@@ -50,12 +51,19 @@ def files_in(folder: str, *, hidden: bool = False, _above: tuple[str, ...] = ())
         yield from (f"{child}/{name}" for name in below)
 
 
-def images_in(folder: str) -> Iterator[str]:
-    return (name for name in files_in(folder) if name.lower().endswith(PHOTO_SUFFIXES))
+def images_in(folder: str, *, deep: bool = True) -> Iterator[str]:
+    names = files_in(folder) if deep else list_folder(folder)
+    return (name for name in names if name.lower().endswith(PHOTO_SUFFIXES))
 
 
 def parent_of(path: str) -> str:
     return posixpath.dirname(path) if "://" in path else posixpath.normpath(f"{path}/..")
+
+
+def common_folder(paths: Sequence[str]) -> str:
+    """`posixpath.commonpath` would take a slash out of gs://."""
+    columns = zip(*(path.split("/")[:-1] for path in paths), strict=False)
+    return "/".join(parts[0] for parts in itertools.takewhile(lambda c: len(set(c)) == 1, columns))
 
 
 class Finder:
@@ -80,6 +88,12 @@ class Finder:
         paths = (self.exactly(folder, "/".join(parts[start:])) for start in range(len(parts)))
         found = next(filter(None, paths), None)
         return found or (name if name.startswith("/") and exists(name) else None)
+
+    def by_stem(self, folder: str, stem: str) -> str | None:
+        """The image called `stem` and any extension."""
+        return next(
+            filter(None, (self.exactly(folder, stem + end) for end in PHOTO_SUFFIXES)), None
+        )
 
     def _listing(self, folder: str) -> dict[str, str | None]:
         if folder not in self._listings:

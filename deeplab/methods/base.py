@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from deeplab.backbones.base import Backbone
 from deeplab.config.validator import ConfigValidator
+from deeplab.datasets.bands import Bands
 from deeplab.datasets.info import DatasetInfo
 from deeplab.layers.base import Layer
 from deeplab.methods.starter import Budget, Recipe, StarterData
@@ -107,6 +108,7 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
     def __init__(self, config: ExperimentOptions, info: DatasetInfo) -> None:
         """Takes a config that has been checked."""
         self._config, self.info = config, info
+        self.bands = Bands.of(config.model_options.photos)
         keras.utils.set_random_seed(config.trainer_options.seed)
         previous = keras.config.dtype_policy()
         self.precision = resolve_precision(config.trainer_options.precision)
@@ -152,14 +154,9 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
         return self.network.encoder.grid
 
     @property
-    def bands(self) -> int:
-        """Of a photo, whose values run from 0 to 255."""
-        return 3
-
-    @property
     def input_channels(self) -> int:
         """Of what `forward` takes."""
-        return self.bands
+        return self.bands.channels
 
     @property
     def encoder_channels(self) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from deeplab.config.validator import ConfigValidator
+from deeplab.datasets.source import spread
 from deeplab.datasets.video import Clips
 from deeplab.layers.base import Role
 from deeplab.losses.depth import depth_loss
@@ -132,16 +133,15 @@ class ViPDeepLab(PanopticDeepLab):
 
     @classmethod
     def recipe(cls, data: StarterData, budget: Budget) -> Recipe:
-        training, head, losses = (
-            data.training,
-            "",
-            '\nnext_regression_loss { name: "l1" weight: 0.05 }',
-        )
+        training, head = data.training, ""
+        losses = '\nnext_regression_loss { name: "l1" weight: 0.05 }'
         for source in (training, data.evaluation):
             Clips(source, direction=0, depth=training.has_depth).require_no_known_fault()
         if training.has_depth:
-            sample = np.unique(np.linspace(0, len(training) - 1, _DEPTH_SAMPLE, dtype=int)).tolist()
-            farthest = max(training.depth(n).max() for n in sample) / DEPTH_UNITS
+            farthest = max(
+                s.depth(n).max() for s in data[:2] for n in spread(len(s), _DEPTH_SAMPLE)
+            )
+            farthest /= DEPTH_UNITS
             limit = f"max_value_after_activation: {math.ceil(1.5 * farthest) or 1}"  # Crops shrink.
             head = f"\n  depth_head {{ head_channels: 32 output_channels: 1 {limit} }}"
             losses += '\ndepth_loss { name: "depth_loss" weight: 0.5 }'
@@ -150,11 +150,11 @@ class ViPDeepLab(PanopticDeepLab):
 
     @property
     def input_channels(self) -> int:
-        return 2 * self.bands
+        return 2 * self.bands.channels
 
     @property
     def encoder_channels(self) -> int:
-        return self.bands
+        return self.bands.channels
 
     @property
     def tracker(self) -> Tracker[DenseOutputs, State]:

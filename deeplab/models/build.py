@@ -8,6 +8,7 @@ from deeplab.methods.base import Method
 from deeplab.methods.catalog import method_of
 from deeplab.models.validate import check_config, match_class_count
 from deeplab.protos.config_pb2 import ExperimentOptions
+from deeplab.runs.folder import RunFolder
 
 
 def build_model(config: ExperimentOptions, info: DatasetInfo) -> Method:
@@ -18,11 +19,21 @@ def build_model(config: ExperimentOptions, info: DatasetInfo) -> Method:
 
 def load_model(config: ExperimentOptions, checkpoint: str) -> Method:
     """Every variable must come from `checkpoint`."""
+    inherit_photo_options(config, RunFolder.holding(checkpoint))
     check_config(config)
     model = build_model(config, classes_in(config) or _classes_of_its_data(config))
     items, backbone = model.network.checkpoint_items, config.model_options.backbone
     load_for_config(checkpoint, items, backbone, complete=True, classes=model.info)
     return model
+
+
+def inherit_photo_options(config: ExperimentOptions, run: RunFolder | None) -> None:
+    """Weights go with the range that they have learnt, also under a config that states none."""
+    if not (trained := run and run.read_config()) or not trained.model_options.HasField("photos"):
+        return
+    own, known = config.model_options.photos, trained.model_options.photos
+    if not own.white and list(own.use_bands) in ([], list(known.use_bands)):
+        own.CopyFrom(known)
 
 
 def classes_in(config: ExperimentOptions) -> DatasetInfo | None:

@@ -34,6 +34,8 @@ def load_config(path: str, overrides: Sequence[str] = ()) -> ExperimentOptions:
 
 def imply_inputs(config: ExperimentOptions) -> None:
     """Has each split give the frames and the depth that the method needs."""
+    if not config.model_options.WhichOneof("meta_architecture"):  # `check_config` says so.
+        return
     for name, is_needed in method_of(config).inputs(config)._asdict().items():
         for split in filter(config.HasField, (TRAIN_SPLIT, EVAL_SPLIT)):
             if is_needed and not getattr(config, split).HasField(name):

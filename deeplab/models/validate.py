@@ -6,6 +6,7 @@ from collections.abc import Collection
 from deeplab.backbones.loading import check_loading
 from deeplab.config import check
 from deeplab.config.validator import ConfigValidator
+from deeplab.datasets.bands import Bands
 from deeplab.datasets.builtin import BUILTIN_DATASETS
 from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import ConfigError
@@ -39,6 +40,7 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
         if not model.options.initial_checkpoint:
             model.reject_if_set("without initial_checkpoint", "initial_checkpoint_dataset")
     _check_frames(validator, [split for split in splits if config.HasField(split)])
+    _check_bands(validator)
     check.check_trainer(validator["trainer_options"])
     check.check_evaluator(validator["evaluator_options"])
     for split in (check.TRAIN_SPLIT, check.EVAL_SPLIT):
@@ -65,6 +67,18 @@ def _check_frames(validator: ConfigValidator, splits: Collection[str]) -> None:
         validator[check.TRAIN_SPLIT]["augmentations"].reject_if_set(
             "on video", "panoptic_copy_paste"
         )
+
+
+def _check_bands(validator: ConfigValidator) -> None:
+    photos, config = validator["model_options"]["photos"], validator.options
+    check.check_photos(photos)
+    if Bands.of(photos.options).channels > 3:
+        method, reason = method_of(config), "on more than three bands"
+        is_video = any(method.inputs(config))
+        photos.require(not is_video, "use_bands", f"must choose three bands for {method.title}.")
+        augmentations = validator[check.TRAIN_SPLIT]["augmentations"]
+        name = augmentations.options.autoaugment_policy_name
+        augmentations.require(not name, "autoaugment_policy_name", f"fails {reason}. Remove it.")
 
 
 def stated_class_count(config: ExperimentOptions) -> int:

@@ -53,6 +53,6 @@ class BoundFunction:
         if self._concrete is None:
             self._concrete = self._function.get_concrete_function(*arguments)
             self._captured = self._concrete.captured_inputs
-        tensors = tf.nest.flatten(arguments, expand_composites=True)
+        tensors = [t for t in tf.nest.flatten(arguments, expand_composites=True) if t is not None]
         outputs = self._concrete.inference_fn.call_flat(*tensors, *self._captured)
         return self._concrete.function_type.pack_output(outputs)

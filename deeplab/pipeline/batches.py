@@ -20,7 +20,7 @@ from deeplab.types import Batch, EvalBatch, VideoBatch
 
 _FAULT = re.compile(r"<data fault ([0-9a-f]+)>")
 _NAME = tf.TensorSpec([], tf.string)
-_IMAGE, _LABEL = tf.TensorSpec([None, None, 3], tf.uint8), tf.TensorSpec([None, None], tf.int32)
+_LABEL = tf.TensorSpec([None, None], tf.int32)
 
 
 def training_batches(
@@ -79,7 +79,7 @@ def evaluation_batches(
     """One pass of `EvalBatch`es, in order. The last may be short."""
 
     def example_at(index: tf.Tensor) -> EvalBatch:
-        name, image, label = _read(source.__getitem__, index, [_NAME, _IMAGE, _LABEL])
+        name, image, label = _read(source.__getitem__, index, [_NAME, _image(source), _LABEL])
         if not keep_instances:
             label -= label % source.info.label_divisor
         return EvalBatch(image, label, tf.shape(label), name, index)
@@ -112,10 +112,14 @@ def _draw(source: Source, seed: int, stream: int, position: tf.Tensor) -> Any:
         return source.clip(int(order(epoch)[offset]))
 
     if not source.has_neighbours:
-        return Batch(*_read(arrays_at, position, [_IMAGE, _LABEL]))
+        return Batch(*_read(arrays_at, position, [_image(source), _LABEL]))
     return VideoBatch(
-        *_read(arrays_at, position, [_IMAGE, _LABEL] * 2 + [_LABEL] * source.has_depth)
+        *_read(arrays_at, position, [_image(source), _LABEL] * 2 + [_LABEL] * source.has_depth)
     )
+
+
+def _image(source: Source) -> tf.TensorSpec:
+    return tf.TensorSpec([None, None, source.channels], tf.uint8)
 
 
 def _read(

@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DatasetOptions(_message.Message):
-    __slots__ = ("dataset", "file_pattern", "image_dir", "label_dir", "mask_kind", "decode_groundtruth_label", "generated_scenes", "holdout", "categories", "ignore_label", "panoptic_label_divisor", "batch_size", "crop_size", "min_resize_value", "max_resize_value", "resize_factor", "augmentations", "sigma", "increase_small_instance_weights", "small_instance_threshold", "small_instance_weight", "thing_id_mask_annotations", "max_thing_id", "use_two_frames", "use_next_frame", "use_depth", "cameras_to_use")
+    __slots__ = ("dataset", "file_pattern", "image_dir", "label_dir", "mask_kind", "mask_encoding", "class_attribute", "labels_ignore_exif", "decode_groundtruth_label", "generated_scenes", "holdout", "categories", "ignore_label", "panoptic_label_divisor", "batch_size", "crop_size", "min_resize_value", "max_resize_value", "resize_factor", "augmentations", "sigma", "increase_small_instance_weights", "small_instance_threshold", "small_instance_weight", "thing_id_mask_annotations", "max_thing_id", "use_two_frames", "use_next_frame", "use_depth", "cameras_to_use")
     class GeneratedScenes(_message.Message):
         __slots__ = ("count", "size", "seed", "frames")
         COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +63,9 @@ class DatasetOptions(_message.Message):
     IMAGE_DIR_FIELD_NUMBER: _ClassVar[int]
     LABEL_DIR_FIELD_NUMBER: _ClassVar[int]
     MASK_KIND_FIELD_NUMBER: _ClassVar[int]
+    MASK_ENCODING_FIELD_NUMBER: _ClassVar[int]
+    CLASS_ATTRIBUTE_FIELD_NUMBER: _ClassVar[int]
+    LABELS_IGNORE_EXIF_FIELD_NUMBER: _ClassVar[int]
     DECODE_GROUNDTRUTH_LABEL_FIELD_NUMBER: _ClassVar[int]
     GENERATED_SCENES_FIELD_NUMBER: _ClassVar[int]
     HOLDOUT_FIELD_NUMBER: _ClassVar[int]
@@ -90,6 +93,9 @@ class DatasetOptions(_message.Message):
     image_dir: str
     label_dir: str
     mask_kind: str
+    mask_encoding: str
+    class_attribute: str
+    labels_ignore_exif: bool
     decode_groundtruth_label: bool
     generated_scenes: DatasetOptions.GeneratedScenes
     holdout: DatasetOptions.Holdout
@@ -112,4 +118,4 @@ class DatasetOptions(_message.Message):
     use_next_frame: bool
     use_depth: bool
     cameras_to_use: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, dataset: _Optional[str] = ..., file_pattern: _Optional[_Iterable[str]] = ..., image_dir: _Optional[str] = ..., label_dir: _Optional[str] = ..., mask_kind: _Optional[str] = ..., decode_groundtruth_label: bool = ..., generated_scenes: _Optional[_Union[DatasetOptions.GeneratedScenes, _Mapping]] = ..., holdout: _Optional[_Union[DatasetOptions.Holdout, _Mapping]] = ..., categories: _Optional[_Iterable[_Union[DatasetOptions.Category, _Mapping]]] = ..., ignore_label: _Optional[int] = ..., panoptic_label_divisor: _Optional[int] = ..., batch_size: _Optional[int] = ..., crop_size: _Optional[_Iterable[int]] = ..., min_resize_value: _Optional[_Iterable[int]] = ..., max_resize_value: _Optional[_Iterable[int]] = ..., resize_factor: _Optional[int] = ..., augmentations: _Optional[_Union[DatasetOptions.AugmentationOptions, _Mapping]] = ..., sigma: _Optional[float] = ..., increase_small_instance_weights: bool = ..., small_instance_threshold: _Optional[int] = ..., small_instance_weight: _Optional[float] = ..., thing_id_mask_annotations: bool = ..., max_thing_id: _Optional[int] = ..., use_two_frames: bool = ..., use_next_frame: bool = ..., use_depth: bool = ..., cameras_to_use: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, dataset: _Optional[str] = ..., file_pattern: _Optional[_Iterable[str]] = ..., image_dir: _Optional[str] = ..., label_dir: _Optional[str] = ..., mask_kind: _Optional[str] = ..., mask_encoding: _Optional[str] = ..., class_attribute: _Optional[str] = ..., labels_ignore_exif: bool = ..., decode_groundtruth_label: bool = ..., generated_scenes: _Optional[_Union[DatasetOptions.GeneratedScenes, _Mapping]] = ..., holdout: _Optional[_Union[DatasetOptions.Holdout, _Mapping]] = ..., categories: _Optional[_Iterable[_Union[DatasetOptions.Category, _Mapping]]] = ..., ignore_label: _Optional[int] = ..., panoptic_label_divisor: _Optional[int] = ..., batch_size: _Optional[int] = ..., crop_size: _Optional[_Iterable[int]] = ..., min_resize_value: _Optional[_Iterable[int]] = ..., max_resize_value: _Optional[_Iterable[int]] = ..., resize_factor: _Optional[int] = ..., augmentations: _Optional[_Union[DatasetOptions.AugmentationOptions, _Mapping]] = ..., sigma: _Optional[float] = ..., increase_small_instance_weights: bool = ..., small_instance_threshold: _Optional[int] = ..., small_instance_weight: _Optional[float] = ..., thing_id_mask_annotations: bool = ..., max_thing_id: _Optional[int] = ..., use_two_frames: bool = ..., use_next_frame: bool = ..., use_depth: bool = ..., cameras_to_use: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ModelOptions(_message.Message):
-    __slots__ = ("backbone", "decoder", "deeplab_v3", "deeplab_v3_plus", "panoptic_deeplab", "motion_deeplab", "max_deeplab", "vip_deeplab", "kmax_deeplab", "custom", "initial_checkpoint", "initial_checkpoint_dataset", "restore_semantic_last_layer_from_initial_checkpoint", "restore_instance_last_layer_from_initial_checkpoint")
+    __slots__ = ("backbone", "decoder", "deeplab_v3", "deeplab_v3_plus", "panoptic_deeplab", "motion_deeplab", "max_deeplab", "vip_deeplab", "kmax_deeplab", "custom", "photos", "initial_checkpoint", "initial_checkpoint_dataset", "restore_semantic_last_layer_from_initial_checkpoint", "restore_instance_last_layer_from_initial_checkpoint")
     class BackboneOptions(_message.Message):
         __slots__ = ("name", "output_stride", "pretrained_weights", "use_squeeze_and_excite", "drop_path_keep_prob", "drop_path_schedule", "stem_width_multiplier", "backbone_width_multiplier", "backbone_layer_multiplier", "use_sac_beyond_stride", "transformer_width_multiplier", "weight_renames", "weight_conventions")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -139,6 +139,7 @@ class ModelOptions(_message.Message):
     VIP_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     KMAX_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     CUSTOM_FIELD_NUMBER: _ClassVar[int]
+    PHOTOS_FIELD_NUMBER: _ClassVar[int]
     INITIAL_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     INITIAL_CHECKPOINT_DATASET_FIELD_NUMBER: _ClassVar[int]
     RESTORE_SEMANTIC_LAST_LAYER_FROM_INITIAL_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
@@ -153,11 +154,24 @@ class ModelOptions(_message.Message):
     vip_deeplab: ModelOptions.PanopticDeeplabOptions
     kmax_deeplab: ModelOptions.KMaXDeepLabOptions
     custom: ModelOptions.CustomOptions
+    photos: PhotoOptions
     initial_checkpoint: str
     initial_checkpoint_dataset: str
     restore_semantic_last_layer_from_initial_checkpoint: bool
     restore_instance_last_layer_from_initial_checkpoint: bool
-    def __init__(self, backbone: _Optional[_Union[ModelOptions.BackboneOptions, _Mapping]] = ..., decoder: _Optional[_Union[DecoderOptions, _Mapping]] = ..., deeplab_v3: _Optional[_Union[ModelOptions.DeeplabV3Options, _Mapping]] = ..., deeplab_v3_plus: _Optional[_Union[ModelOptions.DeeplabV3PlusOptions, _Mapping]] = ..., panoptic_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., motion_deeplab: _Optional[_Union[ModelOptions.MotionDeepLabOptions, _Mapping]] = ..., max_deeplab: _Optional[_Union[ModelOptions.MaXDeepLabOptions, _Mapping]] = ..., vip_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., kmax_deeplab: _Optional[_Union[ModelOptions.KMaXDeepLabOptions, _Mapping]] = ..., custom: _Optional[_Union[ModelOptions.CustomOptions, _Mapping]] = ..., initial_checkpoint: _Optional[str] = ..., initial_checkpoint_dataset: _Optional[str] = ..., restore_semantic_last_layer_from_initial_checkpoint: bool = ..., restore_instance_last_layer_from_initial_checkpoint: bool = ...) -> None: ...
+    def __init__(self, backbone: _Optional[_Union[ModelOptions.BackboneOptions, _Mapping]] = ..., decoder: _Optional[_Union[DecoderOptions, _Mapping]] = ..., deeplab_v3: _Optional[_Union[ModelOptions.DeeplabV3Options, _Mapping]] = ..., deeplab_v3_plus: _Optional[_Union[ModelOptions.DeeplabV3PlusOptions, _Mapping]] = ..., panoptic_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., motion_deeplab: _Optional[_Union[ModelOptions.MotionDeepLabOptions, _Mapping]] = ..., max_deeplab: _Optional[_Union[ModelOptions.MaXDeepLabOptions, _Mapping]] = ..., vip_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., kmax_deeplab: _Optional[_Union[ModelOptions.KMaXDeepLabOptions, _Mapping]] = ..., custom: _Optional[_Union[ModelOptions.CustomOptions, _Mapping]] = ..., photos: _Optional[_Union[PhotoOptions, _Mapping]] = ..., initial_checkpoint: _Optional[str] = ..., initial_checkpoint_dataset: _Optional[str] = ..., restore_semantic_last_layer_from_initial_checkpoint: bool = ..., restore_instance_last_layer_from_initial_checkpoint: bool = ...) -> None: ...
+
+class PhotoOptions(_message.Message):
+    __slots__ = ("bands", "use_bands", "black", "white")
+    BANDS_FIELD_NUMBER: _ClassVar[int]
+    USE_BANDS_FIELD_NUMBER: _ClassVar[int]
+    BLACK_FIELD_NUMBER: _ClassVar[int]
+    WHITE_FIELD_NUMBER: _ClassVar[int]
+    bands: int
+    use_bands: _containers.RepeatedScalarFieldContainer[int]
+    black: _containers.RepeatedScalarFieldContainer[float]
+    white: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, bands: _Optional[int] = ..., use_bands: _Optional[_Iterable[int]] = ..., black: _Optional[_Iterable[float]] = ..., white: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class WeightRename(_message.Message):
     __slots__ = ("pattern", "replacement")

@@ -83,11 +83,11 @@ def widen_stem(mapping: Mapping, variables: abc.Mapping[str, Variable]) -> dict[
     adaptations, shapes = {}, mapping.shapes
     for key in shapes.keys() & variables.keys():
         old, new, rule = shapes[key], tuple(variables[key].shape), mapping.rules[key]
-        is_stem = key.startswith("encoder/") and len(new) == 4 and (old[2:3], new[2]) == ((3,), 7)
+        is_stem = key.startswith("encoder/") and len(new) == 4 and old[2:3] == (3,) < new[2:3]
         if is_stem and (*old[:2], old[3]) == (*new[:2], new[3]):
             values = np.zeros(new, np.float32)
             values[:, :, :3] = rule.convert(mapping.file.read(rule.source))
-            note = f"{key} was widened from 3 input channels to 7. The new ones start at zero."
+            note = f"{key} was widened from 3 input channels to {new[2]}. The rest start at zero."
             adaptations[key] = Adaptation(values, note)
     return adaptations
 

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from deeplab.datasets.formats.shapes import paint_runs, parse_shape, runs_of
+from deeplab.datasets.formats.shapes import Rle, pixels_of, runs_of
 from deeplab.datasets.splits import open_files
 from deeplab.errors import DataError
 from deeplab.protos.dataset_pb2 import DatasetOptions
@@ -57,7 +57,8 @@ def read(path, stuff=()):
 def test_run_lengths_paint_what_pycocotools_encoded(mask):
     counts = coco_mask.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
     columns = np.zeros(mask.size, int)
-    paint_runs(columns, runs_of(parse_shape({"size": mask.shape, "counts": counts}), mask.shape), 1)
+    span, inside = pixels_of(runs_of(Rle(mask.shape, counts), mask.shape))
+    columns[span] = inside
     np.testing.assert_array_equal(columns.reshape(mask.shape, order="F"), mask)
 
 

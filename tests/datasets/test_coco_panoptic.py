@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from deeplab.datasets.bands import Bands
+from deeplab.datasets.orientation import fit_to_label
 from deeplab.datasets.splits import open_source
 from deeplab.errors import DataError
-from deeplab.io import images
+from deeplab.io import photos
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from tests.support.datasets import CATEGORIES, garden, read_ids, write_ids, write_panoptic
 from tests.support.reference import shared
@@ -63,22 +65,25 @@ def test_photos_of_every_mode_become_rgb(tmp_path, mode):
     (wide if mode == "I;16" else Image.fromarray(grey).convert(mode)).save(
         tmp_path / "a.jpg", "TIFF"
     )
-    np.testing.assert_array_equal(images.read_photo(str(tmp_path / "a.jpg")), np.dstack([grey] * 3))
+    np.testing.assert_array_equal(
+        Bands()(photos.read_photo(str(tmp_path / "a.jpg"))), np.dstack([grey] * 3)
+    )
 
 
 def test_exif_rotation_applies_unless_only_the_stored_pixels_fit_the_label(tmp_path):
     stored, exif = np.arange(18, dtype=np.uint8).reshape(2, 3, 3), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(stored).save(path := str(tmp_path / "a.png"), exif=exif)
-    np.testing.assert_array_equal(images.read_photo(path), np.rot90(stored, -1))
-    np.testing.assert_array_equal(images.read_photo(path, (3, 2)), np.rot90(stored, -1))
-    np.testing.assert_array_equal(images.read_photo(path, (2, 3)), stored)
+    photo = photos.read_stored(path)
+    np.testing.assert_array_equal(photo.upright(), np.rot90(stored, -1))
+    np.testing.assert_array_equal(fit_to_label(photo, (3, 2), None), np.rot90(stored, -1))
+    np.testing.assert_array_equal(fit_to_label(photo, (2, 3), None), stored)
 
 
 def test_an_oversized_image_is_refused_before_it_is_decoded(tmp_path):
     Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
     with pytest.raises(DataError, match=r"huge\.png has more than 80,000,000 pixels"):
-        images.read_photo(str(tmp_path / "huge.png"))
+        photos.read_photo(str(tmp_path / "huge.png"))
 
 
 def first_segments(content):
@@ -101,7 +106,7 @@ def first_segments(content):
         (lambda c: c["annotations"].pop(), r"no annotation for 2\.png"),
         (lambda c: c["images"].pop(), "image id 2 is annotated but not in"),
         (lambda c: c["images"][2].update(file_name="gone.jpg"), r"gone\.jpg does not exist"),
-        (lambda c: c.clear(), "lists no images"),
+        (lambda c: c.clear(), 'needs "images" and "annotations"'),
     ],
 )
 def test_faults_in_the_json_are_named(tmp_path, edit, message):

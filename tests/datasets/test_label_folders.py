@@ -82,27 +82,25 @@ def test_a_binary_mask_has_two_classes_and_no_void():
         ("class_dict.csv", '\ufeffname,r,g,b\r\nsky, 0, 0, 0\r\n"road, wet",9,8,7\r\n\r\n'),
     ],
 )
-def test_colour_masks_need_a_colour_table(name, text):
+def test_a_colour_table_names_the_classes_of_colour_masks(name, text):
     photo("images/a.png")
     save("masks/a.png", (CLASSES == 2)[..., None] * np.array([9, 8, 7], np.uint8))
-    with pytest.raises(DataError, match=r"a\.png is in colour, and no colour table"):
-        read()
+    assert [category.name for category in read().info.categories] == ["#000000", "#090807"]
     Path(name).write_text(text, "utf-8")
     assert [category.name for category in read().info.categories] == ["sky", "road, wet"]
     np.testing.assert_array_equal(read()[0].label, 1000 * (CLASSES == 2))
 
 
-def test_instance_masks_are_told_from_class_masks_or_the_user_is_asked():
+def test_the_user_is_asked_whether_a_few_nested_values_are_classes_or_instances():
     def add(count):
         photo(f"images/{count}.png")
         save(f"masks/{count}.png", np.minimum(np.arange(8, dtype=np.uint8), count).reshape(2, 4))
 
-    add(1), add(2)
+    add(1), add(2), add(3)
     with pytest.raises(DataError, match="could be classes or instances"):
         read()
     assert read(mask_kind="class")[1].label[0].tolist() == [0, 1000, 2000, 2000]
-    add(3)
-    assert read()[2].label[0].tolist() == [0, 1001, 1002, 1003]
+    assert read(mask_kind="instance")[2].label[0].tolist() == [0, 1001, 1002, 1003]
 
 
 def test_class_and_instance_masks_together_give_things():
@@ -117,10 +115,10 @@ def test_class_and_instance_masks_together_give_things():
     ("spoil", "message"),
     [
         (lambda: save("masks/a.png", CLASSES[:1]), r"a\.png is 2 x 4, but its label .* is 1 x 4"),
-        (lambda: save("masks/a.png", CLASSES, format="JPEG"), "is a JPEG"),
+        (lambda: save("masks/a.png", CLASSES % 255, format="JPEG"), "is a JPEG"),
         (lambda: save("masks/b.png", CLASSES), r"b\.png has no photo"),
         (lambda: Path("classes.txt").write_text("a\nb\nc"), r"a\.png uses category 5"),
-        (lambda: save("masks/a.png", np.arange(0, 250, 2, np.uint8)[None]), "holds 125 values"),
+        (lambda: save("masks/a.png", np.uint8(np.arange(625) % 125)[None]), "holds 125 values"),
     ],
 )
 def test_faults_are_named(spoil, message):

@@ -34,11 +34,9 @@ def test_recorded_shards(name):
     other = "prev" if name == "two_frame" else "next"
     for number in range(4):
         expected, clip = case.under(f"{number}/"), source.clip(number)
-        layers = [expected[key] for key in ("label", f"{other}_label", "depth") if key in expected]
-        np.testing.assert_array_equal(
-            clip.image, np.dstack([expected["image"], expected[f"{other}_image"]])
-        )
-        np.testing.assert_array_equal(clip.label, np.dstack(layers))
+        keys = ("image", "label", f"{other}_image", f"{other}_label", "depth")
+        for found, key in zip(clip, [key for key in keys if key in expected], strict=True):
+            np.testing.assert_array_equal(np.atleast_3d(found), np.atleast_3d(expected[key]))
         assert source.frame(number).sequence == expected["sequence"]
 
 
@@ -53,16 +51,14 @@ def test_folders_and_their_records_keep_tracks_neighbours_and_depth(deeplab, lay
         assert sequences_of(ahead) == [[0, 1, 2], [3]]
         for source, neighbours in ((ahead, [1, 2, 2, 0]), (behind, [0, 0, 1, 0])):
             for index, times in enumerate(zip([0, 1, 2, 0], neighbours, strict=True)):
-                label = source.clip(index).label
+                label = np.dstack(source.clip(index)[1:4:2])
                 for layer, time in enumerate(times):
                     tracks = frame_of(time, thing=thing, stuff=0)[2]
                     np.testing.assert_array_equal(label[..., layer] % info.label_divisor, tracks)
                 assert label[10, 30, 0] == thing * info.label_divisor + 7
                 assert label[0, 0, 0] == info.void_label
         if has_depth:
-            np.testing.assert_array_equal(
-                ahead.clip(1).label[..., 2], frame_of(1, thing=0, stuff=0)[3]
-            )
+            np.testing.assert_array_equal(ahead.clip(1)[4], frame_of(1, thing=0, stuff=0)[3])
 
 
 def test_a_gap_and_a_missing_depth_file_are_named(deeplab):

@@ -13,6 +13,7 @@ from deeplab.export import tflite
 from deeplab.export.write import export_model
 from deeplab.methods.catalog import METHODS
 from tests.support.models import lively_predictor, photo
+from tests.support.reference import slow_but
 
 
 def agreement(outputs, prediction):
@@ -44,7 +45,7 @@ assert serve(tf.zeros([9, 5, 3], tf.uint8))["panoptic_pred"].shape == (1, 9, 5)"
         subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("backbone", ["resnet18", "mobilenet_v3_small"])
+@pytest.mark.parametrize("backbone", slow_but("toy", ["toy", "resnet18", "mobilenet_v3_small"]))
 def test_tflite_and_onnx_agree_with_the_predictor(backbone, tmp_path):
     predictor = lively_predictor(f'model_options.backbone={{name: "{backbone}"}}')
     image = photo((70, 100))

@@ -25,7 +25,7 @@ from tests.support.recipe import (
     load,
     recipe_value,
 )
-from tests.support.reference import assert_close
+from tests.support.reference import assert_close, slow_but
 from trainer.runner_utils import maybe_load_checkpoint
 
 CASES = [
@@ -84,12 +84,6 @@ RECORDED_SLOTS = {
 SMALLEST = "panoptic_mobilenet_v3_small"
 
 
-def by_size(names):
-    return [
-        pytest.param(name, marks=() if name == SMALLEST else pytest.mark.slow) for name in names
-    ]
-
-
 def recorded_matcher(slots):
     """Gives `slots`, after checking that ours are optimal, and those only up to that rounding."""
 
@@ -120,7 +114,7 @@ def assert_encoder_matches(encoder, recorded):
         assert_close(sample, recorded[f"encoder/{name}"], 1e-4, name)
 
 
-@pytest.mark.parametrize("name", by_size(CASES))
+@pytest.mark.parametrize("name", slow_but(SMALLEST, CASES))
 def test_checkpoint_gives_the_recorded_outputs(name, tmp_path):
     case = ModelCase(name)
     model, recorded = load(case, tmp_path), case.arrays("forward")
@@ -150,7 +144,7 @@ def test_checkpoint_gives_the_recorded_outputs(name, tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", by_size([SMALLEST, "panoptic_resnet50_beta"]))
+@pytest.mark.parametrize("name", slow_but(SMALLEST, [SMALLEST, "panoptic_resnet50_beta"]))
 def test_model_garden_layout_fills_the_encoder_alone(name, tmp_path):
     case = ModelCase(name)
     network = case.build().network
@@ -164,7 +158,7 @@ def test_model_garden_layout_fills_the_encoder_alone(name, tmp_path):
     assert set(report.missing) == paths - set(report.loaded)
 
 
-@pytest.mark.parametrize("name", by_size(TRAIN_STEP_CASES))
+@pytest.mark.parametrize("name", slow_but(SMALLEST, TRAIN_STEP_CASES))
 def test_training_pass_gives_the_recorded_losses_gradients_and_statistics(
     name, tmp_path, monkeypatch
 ):

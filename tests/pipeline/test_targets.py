@@ -15,12 +15,12 @@ from deeplab.pipeline.targets import (
     thing_id_targets,
 )
 from deeplab.pipeline.video_targets import noisy_centers
-from deeplab.types import Batch
+from deeplab.types import Batch, VideoBatch
 from tests.support.models import tiny_model
 from tests.support.reference import Case, assert_close, case_names, make_info
 
 
-def prepare(case):
+def prepare(case, whole=None):
     """The case's photo and label as the network gets them."""
     params, void = case.params, case.info.void_label
     image, label = tf.constant(case["input/image"]), tf.constant(case["input/label"])
@@ -33,9 +33,11 @@ def prepare(case):
     scale = params.get("min_scale_factor", 1.0)
     augment = Augmentation(crop, min_scale=scale, max_scale=scale)
     # The image fills the crop, so seeds differ only in whether they mirror it.
-    whole = Batch(image, label)
+    whole = whole or Batch(image, label)
     crops = [augment(whole, tf.constant([n, 0]), padding_label=void) for n in range(8)]
-    return min(crops, key=lambda pair: np.abs(pair[0].numpy() - case["expected/image"]).mean())
+    return min(
+        crops, key=lambda pair: np.abs(pair[0].numpy() - case["expected/image"][..., :3]).mean()
+    )
 
 
 STILLS = [name for name in case_names("targets") if name != "eval_no_label" and "frame" not in name]
@@ -85,22 +87,22 @@ def test_recorded_video_targets(name):
         "motion_deeplab" if other == "prev" else "vip_deeplab",
     )
     model = tiny_model(method=method, info=case.info)
-    layers = [case["input/label"], case[f"input/{other}_label"]]
+    keys = ("image", "label", f"{other}_image", f"{other}_label")
+    clip = VideoBatch(*(tf.constant(case[f"input/{key}"]) for key in keys))
     if case.params["is_training"]:
-        depth = [case["input/depth"]] if other == "next" else []
-        case["input/image"] = np.dstack([case["input/image"], case[f"input/{other}_image"]])
-        case["input/label"] = np.dstack(layers + depth)
-        case["expected/image"] = expected["image"][..., :6]
-        image, label = prepare(case)
+        depth = tf.constant(case["input/depth"]) if other == "next" else None
+        clip = prepare(case, clip._replace(depth=depth))
     else:  # Evaluation fits each frame by itself.
-        fit = ResizeAndPad(tuple(case.params["crop_size"]))
-        image = np.dstack([fit.image(case[f"input/{key}image"])[0] for key in ("", f"{other}_")])
-        label = tf.stack([fit.label(layer, case.info.void_label) for layer in layers], axis=-1)
+        fit, void = ResizeAndPad(tuple(case.params["crop_size"])), case.info.void_label
+        frames = [(fit.image(i)[0], fit.label(label, void)) for i, label in (clip[:2], clip[2:4])]
+        clip = VideoBatch(*frames[0], *frames[1])
 
     options = TargetOptions(case.params.get("sigma", 8.0), center_noise=0)
-    targets = model.targets(label[None], options)
+    batch = VideoBatch(*(part if part is None else part[None] for part in clip))
+    inputs, targets = model.input_and_targets(batch, options)
 
-    assert np.abs(np.float32(image) - expected["image"][..., :6]).max() <= 0.5 + 1e-4 * 255
+    frames = np.float32(inputs[0, ..., :6])
+    assert np.abs(frames - expected["image"][..., :6]).max() <= 0.5 + 1e-4 * 255
     assert_close(targets.centers.heatmap[0], expected["instance_center_gt"])
     offsets, weight = {
         "prev": ("frame_offset_gt", "frame_regression_loss_weight"),
@@ -109,8 +111,8 @@ def test_recorded_video_targets(name):
     np.testing.assert_array_equal(targets.links.offsets[0], expected[offsets])
     np.testing.assert_array_equal(targets.links.weight[0], expected[weight])
     if name == "train_two_frame":
-        assert_close(model.training_input(image[None], targets)[0], expected["image"])
-        assert_close(targets.previous_heatmap[0], expected["image"][..., 6])
+        assert_close(inputs[0], expected["image"])
+        assert_close(inputs[0, ..., 6], expected["image"][..., 6])
     elif case.params["is_training"]:
         np.testing.assert_array_equal(targets.depth[0], expected["depth_gt"][..., 0])
 

@@ -8,6 +8,9 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from deeplab.datasets.splits import open_source
+from deeplab.protos.dataset_pb2 import DatasetOptions
+
 # Stuff first, ids out of order and with gaps.
 CATEGORIES = [
     {"id": 200, "name": "lawn", "isthing": 0},
@@ -86,3 +89,19 @@ def write_records(path, labels, *, changes=None):
                     kind.value.append(value)
             writer.write(example.SerializeToString())
     return Path(path)
+
+
+def read_set(path="set", *, training=True, **options):
+    return open_source(DatasetOptions(file_pattern=[str(path)], **options), training=training)
+
+
+def segments_of(source, index):
+    """(class name, mask) of each of an example's segments."""
+    truth = source.truth(index, source[index].label)
+    names = (source.info.categories[number].name for number in truth.classes)
+    return [(name, truth.pixels == key) for name, key in zip(names, truth.ids, strict=True)]
+
+
+def areas_of(source, name):
+    found = (segment for index in range(len(source)) for segment in segments_of(source, index))
+    return [int(mask.sum()) for own, mask in found if own == name]

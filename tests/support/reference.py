@@ -65,3 +65,8 @@ def assert_close(actual, expected, tolerance=1e-5, what=""):
     assert actual.shape == expected.shape, what
     limit = tolerance * np.abs(expected).max()
     np.testing.assert_allclose(actual, expected, rtol=0, atol=limit, err_msg=what)
+
+
+def slow_but(quick, cases):
+    """Parameters of which all but one are left to the slow tier."""
+    return [pytest.param(case, marks=() if case == quick else pytest.mark.slow) for case in cases]

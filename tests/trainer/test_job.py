@@ -12,9 +12,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from deeplab.datasets.scenes import SceneSource
 from deeplab.methods.catalog import METHODS
 from deeplab.models.config import load_config
+from deeplab.weights.checkpoint import checkpoint_of
 from tests.support.cli import VIDEO_METHODS, journal, reading, snapshot, tensors, tiny_flags
 from tests.support.datasets import CATEGORIES, write_panoptic, write_records
+from tests.support.models import changed_keys, config_of, tiny_model, values_of
 from tests.support.reference import shared
+from trainer.jobs import restore
 
 STEPS = "trainer_options.solver_options.training_number_of_steps"
 
@@ -114,23 +117,18 @@ def test_continuous_eval_and_a_copied_run(deeplab):
     assert snapshot("runs") == original
 
 
-def test_last_layers_start_fresh_on_request(deeplab):
-    deeplab("train", *tiny_flags(), "--mode=train").succeeded()
-    trained = tensors("runs/tiny/ckpt-4")
-    for kind, layers in (("semantic", 1), ("instance", 2)):
-        flags = tiny_flags(
-            f"experiment_name={kind}",
-            "model_options.initial_checkpoint=runs/tiny",
-            f"model_options.restore_{kind}_last_layer_from_initial_checkpoint=false",
-            f"{STEPS}=1",
-            "trainer_options.solver_options.warmup_steps=1",  # The only step has rate 0.
-        )
-        deeplab("train", *flags, "--mode=train").succeeded()
-        started = tensors(f"runs/{kind}/ckpt-1")
-        kernels = [key for key in trained if key.endswith("kernel") and "optimizer" not in key]
-        fresh = [key for key in kernels if (started[key] != trained[key]).any()]
-        assert len(fresh) == layers
-        assert all(key.startswith(kind) and key.endswith("_last_layer/kernel") for key in fresh)
+@pytest.mark.parametrize(("kind", "layers"), [("semantic", 1), ("instance", 2)])
+def test_last_layers_start_fresh_on_request(tmp_path, kind, layers):
+    trained = tiny_model("trainer_options.seed=1").network
+    checkpoint_of(trained.checkpoint_items).write(tmp_path / "ckpt-1")
+    model = tiny_model(
+        f"model_options.initial_checkpoint={tmp_path}",
+        f"model_options.restore_{kind}_last_layer_from_initial_checkpoint=false",
+    )
+    restore.initialize(model, config_of(model), print)
+    fresh = changed_keys(values_of(trained), values_of(model.network))
+    assert len(fresh) == layers
+    assert all(key.startswith(kind) and key.endswith("_last_layer/kernel") for key in fresh)
 
 
 @pytest.mark.parametrize("categories", [CATEGORIES, CATEGORIES[:1], CATEGORIES[1:2]])
@@ -172,6 +170,7 @@ def test_a_split_without_labels_is_predicted_at_each_images_own_size(deeplab):
     assert journal("eval")[0]["pq"] is None
 
 
+@pytest.mark.slow
 def test_more_things_than_ids_or_slots_are_told_once_and_counted(deeplab):
     flags = tiny_flags(
         "train_dataset_options.max_thing_id=1",
@@ -212,10 +211,11 @@ def test_deeplab2s_coco_config_runs_on_real_coco(deeplab, monkeypatch):
         "train", "--config_file", config, *(f"--override={item}" for item in overrides)
     ).succeeded()
 
-    # Untrained, it is about as unsure of the 134 classes as a uniform guess is.
-    assert 0.5 < journal("train", "runs/coco")[0]["train_semantic_loss"] / np.log(134) < 2
-    truth = json.loads((data / "panoptic_val2017.json").read_text())["annotations"][:6]
-    scores = json.loads(Path("runs/coco/best/metrics.json").read_text())
-    assert scores["images"] == len(truth)
-    assert scores["pq"] < 0.01
+    (entry,), (scores,) = (journal(split, "runs/coco") for split in ("train", "eval"))
+    terms = [entry[f"train_{name}_loss"] for name in ("semantic", "center", "regression")]
+    assert entry["train_total_loss"] == pytest.approx(sum(terms))
+    assert terms[0] > np.log(134)  # On its hardest pixels, it does worse than a uniform guess.
+    assert json.loads(Path("runs/coco/best/metrics.json").read_text()) == scores
+    assert (scores["images"], scores["pq"]) == (6, pytest.approx(0, abs=0.01))
+    assert tensors("runs/coco/ckpt-2")["semantic_last_layer/bias"].shape == (134,)
     shutil.rmtree("runs")

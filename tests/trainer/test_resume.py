@@ -50,6 +50,7 @@ def names(folder="runs/tiny"):
     return sorted(path.name for path in Path(folder).iterdir() if path.name != ".lock")
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_and_interrupted_ends_bit_for_bit_the_same(deeplab):
     flags = tiny_flags(
         f"{STEPS}=60",
@@ -124,7 +125,7 @@ def test_a_full_disk_is_named_and_keeps_the_last_checkpoint(deeplab, finished):
     shutil.copytree(finished, "runs")
     flags = tiny_flags(f"{STEPS}=6", "trainer_options.num_checkpoints_to_keep=1", **SMALL)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
     try:
         result = deeplab("train", *flags, "--mode=train")
     finally:

@@ -10,13 +10,15 @@ from deeplab.methods import starter
 from deeplab.models.config import load_config
 from tests.support.cli import VIDEO_METHODS, journal
 from tests.support.datasets import CATEGORIES, write_panoptic
-from tests.support.reference import hub_file
+from tests.support.reference import hub_file, slow_but
 from tests.support.video import write_video_set
 from trainer.jobs.experiment import Experiment
 from trainer.starter import write
 
 
-@pytest.mark.parametrize("recipe", ["panoptic_deeplab", "kmax_deeplab"])
+@pytest.mark.parametrize(
+    "recipe", slow_but("panoptic_deeplab", ["panoptic_deeplab", "kmax_deeplab"])
+)
 def test_the_config_trains_as_it_stands_and_its_run_needs_no_hub(deeplab, recipe, monkeypatch):
     hub_file("timm/resnet18.a1_in1k")
     write_panoptic('my "data" [1]', count=4)

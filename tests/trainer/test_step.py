@@ -6,6 +6,7 @@ import tensorflow as tf
 from deeplab.methods.catalog import METHODS
 from tests.support.kernels import without_kernel
 from tests.support.models import changed_keys, config_of, tiny_model, values_of
+from tests.support.reference import slow_but
 from trainer.runner_utils import create_dataset
 from trainer.training.launching import Launcher
 from trainer.training.step import TrainingStep
@@ -81,7 +82,9 @@ def test_backbone_batch_norm_can_be_frozen_while_its_weights_learn():
     assert unchanged == {k for k in setup.before if k.startswith("encoder/") and "/moving_" in k}
 
 
-@pytest.mark.parametrize("method", ["panoptic_deeplab", "kmax_deeplab"])
+@pytest.mark.parametrize(
+    "method", slow_but("panoptic_deeplab", ["panoptic_deeplab", "kmax_deeplab"])
+)
 def test_two_passes_of_two_equal_a_batch_of_four_with_batch_norm_frozen(method):
     results = []
     for accumulation_steps in (1, 2):
@@ -119,6 +122,7 @@ def test_the_average_follows_its_formula_and_is_what_a_swap_shows():
     np.testing.assert_equal(values_of(setup.network), weights)
 
 
+@pytest.mark.slow
 def test_a_compiled_step_equals_the_plain_one():
     compiled, uncompiled = (Setup(SGD, method="panoptic_deeplab", xla=xla) for xla in (True, False))
     for setup in (compiled, uncompiled):  # XLA has a random generator of its own.
@@ -132,7 +136,7 @@ def test_a_compiled_step_equals_the_plain_one():
         )
 
 
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("xla", slow_but(False, [False, True]))
 def test_a_non_finite_step_changes_nothing(xla):
     setup = Setup(method="panoptic_deeplab", xla=xla)
     setup.movement()
@@ -167,6 +171,7 @@ def test_float16_overflow_halves_the_loss_scale_and_is_no_fault():
     assert not changed_keys(setup.before, values_of(setup.network))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab"])
 def test_recomputation_changes_no_weight_and_no_statistic(method):
     # With few values under each batch norm, the order of summation alone would show.
@@ -217,6 +222,7 @@ def test_an_operation_without_a_kernel_is_found():
     assert without_kernel(split, "GPU") == {"Split uint8"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab"])
 def test_mask_transformers_learn_under_bfloat16(method):
     setup = Setup("trainer_options.precision=bfloat16", method=method)

@@ -22,7 +22,7 @@ from deeplab.weights.checkpoint import checkpoint_of
 from deeplab.weights.load import load_weights
 from deeplab.weights.tensor_file import ModelCard, TensorFile
 from tests.support.models import values_of
-from tests.support.reference import Case, assert_close, hub_file, shared
+from tests.support.reference import Case, assert_close, hub_file, shared, slow_but
 from tests.weights.record_pytorch import MODELS, SIZES, make_image, sample
 
 RESNET18 = "timm/resnet18.a1_in1k"
@@ -40,7 +40,7 @@ def errors(backbone, recorded, size):
     return np.abs(sample(features.numpy()) - expected).max() / np.abs(expected).max()
 
 
-@pytest.mark.parametrize("repository", MODELS)
+@pytest.mark.parametrize("repository", slow_but(RESNET18, MODELS))
 def test_features_and_logits_equal_pytorchs(repository, tmp_path):
     hub_file(repository)
     classifier = Classifier(f"hf://{repository}")
@@ -81,11 +81,13 @@ class Zeros(TensorFile):
         return np.zeros(self.shapes[name], np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*(f"efficientnet_b{n}" for n in range(8)), "resnet34"])
 def test_larger_timm_models_are_recognised(name):
     assert identify_backbone(Zeros(name)) == name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["efficientnet_b3", "mobilenet_v3_large"])
 def test_larger_timm_models_load_whole(name):
     report = load_weights(Zeros(name), {"encoder": built(name)})
@@ -113,6 +115,7 @@ def test_related_networks_that_would_fill_every_variable_are_refused():
             load_weights(file, {"encoder": built(name)})
 
 
+@pytest.mark.slow
 def test_the_two_resnet50s_do_not_take_each_others_weights(tmp_path):
     hub_file("timm/resnet50.a1_in1k")
     deeplab2s, standard = built("resnet50"), built("resnet50_standard")
@@ -166,6 +169,7 @@ np.savez("outputs.npz", **outputs)
 """
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_the_real_model_garden_gives_its_features(tmp_path):
     images = {name: make_image(size) for name, size in SIZES.items()}
     np.savez(tmp_path / "images.npz", **images)

@@ -87,6 +87,7 @@ def test_a_published_name_stands_for_its_archive(server, monkeypatch):
         open_weights("kmax_resnet50_coco")
 
 
+@pytest.mark.slow
 def test_four_processes_cause_one_download(server):
     # Each waits until all have imported, so that they really do ask together.
     script = (

@@ -33,3 +33,6 @@ def define_dataset_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "classes", "", "A built-in class table, such as coco_panoptic for its TFRecords.", values
     )
+    flags.DEFINE_string(
+        "class_attribute", "", "The region attribute of a VIA file that holds the class.", values
+    )

@@ -2,6 +2,7 @@
 
 from absl import flags
 
+from deeplab.errors import ConfigError
 from trainer.commands import define_dataset_flags
 
 
@@ -9,7 +10,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
         "train",
         None,
-        "An annotation file, or a dataset's folder. May repeat.",
+        "An annotation file, or a dataset's folder or archive. May repeat.",
         values,
         required=True,
     )
@@ -20,6 +21,7 @@ def define(values: flags.FlagValues) -> None:
         values,
     )
     define_dataset_flags(values)
+    flags.DEFINE_list("bands", [], "The bands to learn from, counted from 1. Default: all.", values)
     flags.DEFINE_string("recipe", "", "A method of docs/models.md, if not the default.", values)
     flags.DEFINE_string("output", None, "The config file to write.", values, required=True)
 
@@ -28,10 +30,13 @@ def run(values: flags.FlagValues) -> None:
     from trainer.starter.dataset_flags import DatasetFlags
     from trainer.starter.write import write_starter_config
 
+    if not all(band.isdecimal() and 0 < int(band) < 2**16 for band in map(str.strip, values.bands)):
+        raise ConfigError(f"--bands {','.join(values.bands)} is not numbers from 1, such as 4,3,2.")
     write_starter_config(
         values.output,
         train=values.train,
         val=values.val,
         reading=DatasetFlags.parse(values),
         recipe=values.recipe,
+        bands=[int(band) for band in values.bands],
     )

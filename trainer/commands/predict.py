@@ -22,7 +22,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from deeplab.inference.photos import find_inputs, output_folder, predict_all
+    from deeplab.inference.photos import find_inputs, output_folder, predict_all, with_pages
     from deeplab.inference.sequences import find_clips, track_all
     from trainer.commands.model_flags import load_predictor
     from trainer.reporting.terminal import Terminal
@@ -33,6 +33,7 @@ def run(values: flags.FlagValues) -> None:
     if values.track is False and any(are_videos):
         raise ConfigError("--notrack has no effect on a video, which is always tracked. Remove it.")
     predictor = load_predictor(values)
+    inputs = list(with_pages(inputs, predictor.model.bands))
     as_frames = all(are_videos) or (
         bool(predictor.model.tracker) if values.track is None else values.track
     )

@@ -3,19 +3,22 @@
 import copy
 import hashlib
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 
 from deeplab.config import fields
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
+from deeplab.datasets.bands import measure_bands
 from deeplab.datasets.holdout import marks_of
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.panoptic_writer import safe_name
 from deeplab.datasets.source import sequences_of
 from deeplab.datasets.splits import stated_classes
 from deeplab.datasets.video import find_gaps
-from deeplab.errors import ConfigError, some_of
+from deeplab.errors import ConfigError, error_context, some_of
 from deeplab.io.index import FileIndex, read_entries
 from deeplab.io.placeholders import PLACEHOLDER
+from deeplab.models.build import inherit_photo_options
 from deeplab.models.validate import check_config, match_class_count
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.protos.dataset_pb2 import DatasetOptions
@@ -39,6 +42,7 @@ _FREE_FIELDS = (
     "dropout",
     "_sample_",
 )
+_RANGE = r"model_options\.photos\.(black|white)"
 _PLACES = ("file_pattern", "image_dir", "label_dir", "initial_checkpoint", "pretrained_weights")
 
 
@@ -64,6 +68,7 @@ class Experiment:
         for other in others:
             _require_same_table(self.info, other)
         match_class_count(config, self.info)
+        self._settle_photo_options(earlier)
         if earlier:
             _require_same_model(config, self.info, earlier, folder)
         self.choose_examples()
@@ -85,6 +90,20 @@ class Experiment:
         if (evaluation := self.sources.get(EVAL_SPLIT)) and evaluation.is_video:
             notes += list(find_gaps(evaluation, sequences_of(evaluation)).values())[:2]
         return list(dict.fromkeys([*notes, *self.splits.notes]))
+
+    def _settle_photo_options(self, earlier: ExperimentOptions | None) -> None:
+        """A new run measures its photos. Trained weights keep the range that they know."""
+        model, trains = self.config.model_options, "train" in self._mode
+        if earlier or not trains:
+            owner = self.folder if earlier else RunFolder.holding(model.initial_checkpoint)
+            inherit_photo_options(self.config, owner)
+        else:
+            photos = copy.deepcopy(model.photos)
+            with error_context(TRAIN_SPLIT):
+                measure_bands(self._chooser.first_source, photos)
+            if photos.ListFields():
+                model.photos.CopyFrom(photos)
+                check_config(self.config, SPLITS_OF_MODE[self._mode])
 
     def _scores_own_validation(self) -> bool:
         """Whether it is where the run's config says, or has the photos that were scored last."""
@@ -135,6 +154,8 @@ def _require_same_model(
         for path, old, new in fields.differences(earlier.model_options, config.model_options)
         if not any(mark in path for mark in _FREE_FIELDS)
     ]
+    if not earlier.model_options.HasField("photos"):  # A range may be stated for deep photos.
+        changes = [change for change in changes if not re.match(_RANGE, change)]
     if trained := stated_classes(earlier.train_dataset_options):
         changes += trained.class_differences(info)
     if changes:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from deeplab.config.check import TRAIN_SPLIT
+from deeplab.datasets.bands import Bands
+from deeplab.datasets.formats.base import READING_FIELDS
 from deeplab.datasets.holdout import hold_out, marks_of
 from deeplab.datasets.identity import PhotoId
 from deeplab.datasets.info import DatasetInfo
@@ -20,7 +22,7 @@ from deeplab.runs import format_1
 from deeplab.runs.examples import TrainingRecord, sample_photos
 from deeplab.runs.folder import RunFolder
 
-_PLACE_FIELDS = ("file_pattern", "image_dir", "label_dir", "mask_kind", "generated_scenes")
+_PLACE_FIELDS = ("file_pattern", "generated_scenes", "labels_ignore_exif", *READING_FIELDS)
 
 
 class Photos(NamedTuple):
@@ -73,6 +75,10 @@ class SplitChooser:
     def tables(self) -> list[DatasetInfo]:
         return [whole.source.info for whole in self._wholes.values()]
 
+    @property
+    def first_source(self) -> Source:
+        return next(iter(self._wholes.values())).source
+
     def choose(self, run: RunFolder) -> Splits:
         first = next(iter(self._wholes.values()))
         record = self._record_for(run, first)
@@ -82,11 +88,12 @@ class SplitChooser:
             with error_context(name):
                 choose = _choose_training if training else _choose_validation
                 photos = choose(splits, whole, options)
-                source = as_split(photos.source, options, training=training)
+                bands = Bands.of(self._config.model_options.photos)
+                source = as_split(photos.source, options, bands, training=training)
                 for n in {0, len(source) // 2, len(source) - 1}:  # A wrong encoding shows at once.
                     source.clip(n)
                 if training:
-                    samples = sample_photos(source, photos.ids, record.samples)
+                    samples = sample_photos(photos.source, photos.ids, record.samples)
                     splits.record = dataclasses.replace(splits.record, samples=samples)
             splits.chosen[name] = photos._replace(source=source)
         return splits

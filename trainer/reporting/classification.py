@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from deeplab.datasets.bands import Bands
 from deeplab.datasets.layout import list_folder
-from deeplab.errors import DataError
+from deeplab.errors import DataError, error_context
 from deeplab.inference.classifier import Classifier
 from deeplab.inference.imagenet import class_names, class_of_folder
 from deeplab.io.files import is_folder
-from deeplab.io.images import PHOTO_SUFFIXES, read_photo
+from deeplab.io.images import PHOTO_SUFFIXES
+from deeplab.io.photos import read_photo
 from trainer.reporting.tables import percent
 from trainer.reporting.terminal import Terminal
 
@@ -36,7 +38,7 @@ def _photos_in(folder: str) -> list[str]:
 
 
 def _logits(classifier: Classifier, paths: Sequence[str]) -> np.ndarray:
-    return classifier.logits(np.stack([classifier.prepare(read_photo(path)) for path in paths]))
+    return classifier.logits(np.stack([classifier.prepare(_colors_of(path)) for path in paths]))
 
 
 def _show_top_five(
@@ -67,3 +69,9 @@ def _show_accuracy(
             advance(len(ranks), "")
     top = ", ".join(f"top-{k} {percent(float(np.mean(np.less(ranks, k))))}%" for k in (1, 5))
     terminal.say(f"{root}: {len(ranks):,} images, {top}")
+
+
+def _colors_of(path: str) -> np.ndarray:
+    pixels = read_photo(path)
+    with error_context(path):
+        return Bands()(pixels)

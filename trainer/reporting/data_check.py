@@ -26,8 +26,15 @@ def check_data(config: ExperimentOptions, sheet: str) -> None:
     for split in splits:
         known = audits[TRAIN_SPLIT].source.info if audits else None
         try:
+            options, training = getattr(config, split), split == TRAIN_SPLIT
+            photos = config.model_options.photos
             source = open_source(
-                getattr(config, split), training=split == TRAIN_SPLIT, known=known, strict=False
+                options,
+                training=training,
+                known=known,
+                photos=photos,
+                measure=not audits,
+                strict=False,
             )
         except UserError as error:
             problems.append(f"{split}: {error}")
@@ -35,7 +42,7 @@ def check_data(config: ExperimentOptions, sheet: str) -> None:
         with terminal.progress(f"Reading {split}", len(source), quiet_start=True) as advance:
             audits[split] = audit = Audit(source, advance)
         problems += audit.faults
-        notes += source.notes
+        notes += [note for note in source.notes if note not in source.flaws]
         _describe(split, audit, terminal)
 
     if len(audits) == 2:
@@ -45,6 +52,7 @@ def check_data(config: ExperimentOptions, sheet: str) -> None:
     if train := audits.get(TRAIN_SPLIT):
         notes += _notes_on_training(train)
         try:
+            check_config(config, splits)  # Now that the bands are known.
             match_class_count(config, train.source.info)
         except UserError as error:
             problems.append(str(error))

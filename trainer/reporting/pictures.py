@@ -19,7 +19,7 @@ def draw_example(
     """Colour pictures by name, all at the image's own size."""
     info, prediction = model.info, result.prediction
     colors = class_colors(info)
-    pictures = {"image": example.image, "semantic_prediction": colors[prediction.maps.semantic]}
+    pictures = {"image": prediction.image, "semantic_prediction": colors[prediction.maps.semantic]}
     if prediction.is_panoptic:
         pictures["panoptic_prediction"] = draw_segments(prediction.segmentation, info)
     if labelled:

@@ -36,7 +36,7 @@ def write_sample_sheet(
     options.CopyFrom(config.train_dataset_options)
     options.batch_size = 1
     batches = create_dataset(options, True, source=Subset(source, indices)).take(_SAMPLES)
-    rows = [_panels(config, source, batch.image[0], batch.label[0]) for batch in batches]
+    rows = [_panels(config, source, batch.image[0, ..., :3], batch.label[0]) for batch in batches]
 
     tile = (_TILE_WIDTH, max(_TILE_WIDTH * options.crop_size[0] // options.crop_size[1], 1))
     width, height = (side + _GAP for side in tile)

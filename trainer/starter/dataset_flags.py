@@ -14,6 +14,7 @@ from deeplab.datasets.layout import find_annotations
 from deeplab.datasets.source import Source
 from deeplab.datasets.splits import open_files
 from deeplab.errors import ConfigError, suggest
+from deeplab.io.archives import unpacked
 from deeplab.protos.dataset_pb2 import DatasetOptions
 
 
@@ -23,6 +24,7 @@ class DatasetFlags:
     images: str = ""
     masks: str = ""
     classes: str = ""
+    class_attribute: str = ""
 
     @classmethod
     def parse(cls, values: flags.FlagValues) -> Self:
@@ -32,21 +34,27 @@ class DatasetFlags:
         if values.classes and values.stuff:
             raise ConfigError("--stuff has no effect with --classes. Remove one.")
         stuff = [name.strip() for row in csv.reader(values.stuff) for name in row if name.strip()]
-        return cls(stuff, values.images, values.masks or "", values.classes)
+        return cls(stuff, values.images, values.masks or "", values.classes, values.class_attribute)
 
     def options(self, paths: Sequence[str], split: str) -> DatasetOptions:
         """Its paths are absolute, so that a config works from any folder."""
         return DatasetOptions(
             dataset=self.classes or None,
-            file_pattern=dict.fromkeys(find_annotations(anchored(p), split) for p in paths),
+            file_pattern=dict.fromkeys(_located(anchored(p), split) for p in paths),
             image_dir=anchored(self.images) if self.images else None,
             mask_kind=self.masks or None,
+            class_attribute=self.class_attribute or None,
         )
 
     def open(self, options: DatasetOptions, split: str, known: DatasetInfo | None = None) -> Source:
         source = open_files(options, split, known=known, stuff=self.stuff)
         source.require_no_known_fault()
         return source
+
+
+def _located(path: str, split: str) -> str:
+    """An archive stays as it is named, since the cache that it is unpacked in may be emptied."""
+    return path if unpacked(path) != path else find_annotations(path, split)
 
 
 def anchored(path: str) -> str:

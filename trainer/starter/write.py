@@ -12,11 +12,11 @@ from google.protobuf import text_format
 
 from deeplab.config.load import quote
 from deeplab.datasets.annotated import AnnotatedSource
+from deeplab.datasets.bands import Bands, InBands, measure_bands
 from deeplab.datasets.formats.base import Annotations
-from deeplab.datasets.formats.masks import Masks
+from deeplab.datasets.formats.detect import has_validation
 from deeplab.datasets.holdout import choose_seed, hold_out
 from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.layout import has_own_split
 from deeplab.datasets.source import Source, Subset
 from deeplab.datasets.survey import Survey
 from deeplab.errors import ConfigError, error_context, some_of, suggest
@@ -26,6 +26,7 @@ from deeplab.methods.catalog import DEFAULT_RECIPE, METHODS
 from deeplab.methods.starter import StarterData, budget_here
 from deeplab.plugins import load_plugins
 from deeplab.protos.dataset_pb2 import DatasetOptions
+from deeplab.protos.model_pb2 import PhotoOptions
 from trainer.reporting.terminal import Terminal
 from trainer.starter.dataset_flags import DatasetFlags, anchored
 
@@ -39,7 +40,13 @@ class _Split:
 
 
 def write_starter_config(
-    output: str, *, train: Sequence[str], val: Sequence[str], reading: DatasetFlags, recipe: str
+    output: str,
+    *,
+    train: Sequence[str],
+    val: Sequence[str],
+    reading: DatasetFlags,
+    recipe: str,
+    bands: Sequence[int] = (),
 ) -> None:
     require_unused(output)
     load_plugins()
@@ -49,18 +56,26 @@ def write_starter_config(
     with error_context("--train"):
         training = _open(reading, reading.options(train, "train"), "train")
         say(f"Read {_title(training)}")
-        if not (val := val or [path for path in train if has_own_split(anchored(path), "val")]):
+        measure_bands(training.source, photos := PhotoOptions(use_bands=bands))
+        votes = _exif_votes(training.source)
+        if not (val := val or [path for path in train if has_validation(anchored(path))]):
             training, evaluation = _hold_out(training)
-        survey = Survey.of(training.source)
+        survey = Survey.of(InBands(training.source, Bands.of(photos)))
     info = training.source.info
     with error_context(flag):
         if val:
             options = reading.options(val, "val")
-            if training.options.mask_kind:
+            if training.options.mask_kind:  # One tool has written both.
                 options.mask_kind = training.options.mask_kind
+                if training.options.mask_encoding:
+                    options.mask_encoding = training.options.mask_encoding
             evaluation = _open(reading, options, "val", info)
             say(f"Read {_title(evaluation)}")
-        evaluation.source[0]
+            votes |= _exif_votes(evaluation.source)
+        InBands(evaluation.source, Bands.of(photos))[0]
+    for split in (training, evaluation) if len(votes) == 1 else ():
+        if _files_of(split.source) or not val:
+            split.options.labels_ignore_exif = True in votes
 
     budget, method = budget_here(), METHODS[recipe]
     if not (
@@ -73,6 +88,7 @@ def write_starter_config(
     values = {
         **vars(plan),
         **{k: textwrap.indent(getattr(parts, k), " " * spaces) for k, spaces in _INDENTS.items()},
+        "photos": _photo_lines(photos),
         "title": method.title,
         "hardware": budget.hardware,
         "name": quote(posixpath.splitext(posixpath.basename(output))[0]),
@@ -95,6 +111,10 @@ def write_starter_config(
     say(f"Images: {len(training.source):,} to train on, {len(evaluation.source):,} to evaluate on")
     if not val:
         say("  With no validation split, a share of --train is held out. A photo keeps its side.")
+    if photos.ListFields():
+        used = some_of((band + 1 for band in Bands.of(photos).used), 16)
+        span = f", from {min(photos.black):g} to {max(photos.white):g}" if photos.white else ""
+        say(f"Bands: {used} of {Bands.of(photos).stored}{span}")
     for kind, classes in (("Things", info.thing_classes), ("Stuff", info.stuff_classes)):
         say(f"{kind}: {some_of([info.categories[n].name for n in classes], 12) or 'none'}")
     say(
@@ -110,9 +130,9 @@ def _open(
     reading: DatasetFlags, options: DatasetOptions, split: str, known: DatasetInfo | None = None
 ) -> _Split:
     source = reading.open(options, split, known)
-    kinds = {file.kind if isinstance(file, Masks) else "" for file in _files_of(source)}
-    if len(kinds) == 1 and (kind := kinds.pop()):
-        options.mask_kind = kind  # So that more data cannot change the reading.
+    decisions = [file.decisions for file in _files_of(source)]
+    if decisions and all(own == decisions[0] for own in decisions):
+        options.MergeFrom(DatasetOptions(**decisions[0]))  # So that more data cannot change them.
     return _Split(options, source)
 
 
@@ -130,6 +150,16 @@ def _hold_out(whole: _Split) -> tuple[_Split, _Split]:
 
 def _files_of(source: Source) -> Sequence[Annotations]:
     return source.files if isinstance(source, AnnotatedSource) else []
+
+
+def _exif_votes(source: Source) -> set[bool]:
+    return set(source.exif_votes) if isinstance(source, AnnotatedSource) else set()
+
+
+def _photo_lines(photos: PhotoOptions) -> str:
+    text = text_format.MessageToString(photos, as_one_line=True, use_short_repeated_primitives=True)
+    comment = "# The bands that the model sees, and their values that become black and white."
+    return f"\n  {comment}\n  photos {{ {text} }}" if text else ""
 
 
 def _title(split: _Split) -> str:

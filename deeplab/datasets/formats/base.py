@@ -2,21 +2,26 @@
 
 import abc
 import collections
+import contextlib
 import dataclasses
 import functools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
-from deeplab.datasets.formats.shapes import compact
+from deeplab.datasets.formats.coco_rows import compact
 from deeplab.datasets.info import Category, DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Frame
-from deeplab.io import files
-from deeplab.io.folders import images_in
+from deeplab.errors import DataError, UserError
+from deeplab.io.files import is_folder, read_bytes, read_json
+from deeplab.io.folders import files_in
+from deeplab.io.images import PHOTO_SUFFIXES
+from deeplab.io.photos import Stored, read_stored, upright_size
+from deeplab.types import Size
 
 
 class Item(NamedTuple):
@@ -26,6 +31,11 @@ class Item(NamedTuple):
     name: str
     photo: str
     fault: str = ""
+    page: int | None = None  # Of a stack.
+
+
+READING_FIELDS = ("image_dir", "label_dir", "mask_kind", "mask_encoding", "class_attribute")
+"""Those of `DatasetOptions` that a `Candidate` passes on."""
 
 
 @dataclasses.dataclass
@@ -36,16 +46,27 @@ class Candidate:
     image_dir: str = ""
     label_dir: str = ""
     mask_kind: str = ""
+    mask_encoding: str = ""
+    class_attribute: str = ""
     labelled: bool = True
+    split: str = "train"  # For a file that holds several.
+    only: Sequence[str] = ()  # The label files in a folder that were named, if not all.
 
     @functools.cached_property
     def is_folder(self) -> bool:
-        return files.is_folder(self.path)
+        return is_folder(self.path)
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        """Those in and below a folder, relative to it."""
+        return list(files_in(self.path)) if self.is_folder else []
 
     @functools.cached_property
     def images(self) -> list[str]:
-        """Those in and below a folder, relative to it."""
-        return list(images_in(self.path)) if self.is_folder else []
+        return [name for name in self.files if name.lower().endswith(PHOTO_SUFFIXES)]
+
+    def labels(self, suffix: str) -> list[str]:
+        return [name for name in self.only or self.files if name.lower().endswith(suffix)]
 
     def ending(self, pattern: str) -> list[str]:
         return [name for name in self.images if re.search(rf"_({pattern})\.png$", name, re.I)]
@@ -55,7 +76,7 @@ class Candidate:
         """None for anything but a JSON file."""
         if self.is_folder or not self.path.lower().endswith(".json"):
             return None
-        return files.read_json(self.path, object_hook=compact)
+        return read_json(self.path, object_hook=compact)
 
 
 FORMATS: "list[type[Annotations]]" = []
@@ -67,9 +88,12 @@ class Annotations(abc.ABC):
 
     title: str
     rank: ClassVar[int] = 0  # Readers that accept almost anything have a higher one, and wait.
-    options: ClassVar[Collection[str]] = ()  # Which of `label_dir` and `mask_kind` it heeds.
+    options: ClassVar[
+        Collection[str]
+    ] = ()  # Which of the `READING_FIELDS` it heeds, beside the first.
     declared: Sequence[Category] = ()  # Empty where labels are only numbers.
     states_kinds: ClassVar[bool] = False  # Whether `declared` tells things from stuff.
+    flaws: Sequence[str] = ()  # Faults that are too few to stop a job.
     frames: Sequence[Frame] = ()  # Of each item, in video.
     depths: Sequence[str] = ()  # Each item's depth file, or "" where that is missing.
 
@@ -86,6 +110,27 @@ class Annotations(abc.ABC):
     def claim(cls, candidate: Candidate) -> "Annotations | None":
         """Opens the candidate, if it is of this format."""
         return None
+
+    @classmethod
+    def has_validation(cls, path: str) -> bool:
+        """Whether `path` is a file of this format that holds a validation split of its own."""
+        return False
+
+    @property
+    def decisions(self) -> dict[str, Any]:
+        """What it has concluded from its files, as `DatasetOptions` would state it."""
+        return {}
+
+    def photo(self, index: int) -> Stored:
+        return read_stored(self.items[index].photo, self.items[index].page)
+
+    def photo_size(self, index: int) -> Size:
+        return upright_size(self.items[index].photo)
+
+    def encoded_photo(self, index: int) -> bytes:
+        """The photo's file, if it has one to itself."""
+        item = self.items[index]
+        return read_bytes(item.photo) if item.page is None else b""
 
     @abc.abstractmethod
     def own_table(self, stuff: Collection[str]) -> DatasetInfo:
@@ -107,6 +152,20 @@ class Annotations(abc.ABC):
         lists = (self.listed(index) for index in range(len(self.items)))
         crowded = (np.unique(ids, return_counts=True)[1].max() for ids in lists if len(ids) > 99)
         return int(max(crowded, default=99))
+
+
+@contextlib.contextmanager
+def parsing(path: str, title: str, *faults: type[Exception]) -> Iterator[None]:
+    """Turns whatever a wrongly shaped file raises into a message."""
+    faults += (ArithmeticError, AttributeError, IndexError, RecursionError, TypeError, ValueError)
+    try:
+        yield
+    except UserError as error:
+        raise type(error)(str(error) if path in str(error) else f"{path}: {error}") from None
+    except KeyError as error:
+        raise DataError(f"{path} is not {title}: an entry lacks {error}.") from None
+    except faults as error:
+        raise DataError(f"{path} is not {title}: {' '.join(str(error).split())[:200]}.") from None
 
 
 def with_stuff(categories: Sequence[Category], stuff: Collection[str]) -> list[Category]:

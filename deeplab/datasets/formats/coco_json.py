@@ -1,30 +1,15 @@
-"""What COCO's panoptic and instance files have in common."""
+"""What COCO's files have in common, with each other and with others that name their photos."""
 
 import collections
-import contextlib
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from deeplab.datasets.formats.base import Item, flag_shared_photos
 from deeplab.datasets.info import Category
 from deeplab.datasets.layout import find_folder
-from deeplab.errors import DataError, error_context
+from deeplab.errors import DataError
 from deeplab.io.folders import Finder
-
-
-@contextlib.contextmanager
-def parsing(path: str, title: str) -> Iterator[None]:
-    """Turns whatever a wrongly shaped file raises into a message."""
-    try:
-        with error_context(path):
-            yield
-    except DataError:
-        raise
-    except KeyError as error:
-        raise DataError(f"{path} is not {title}: an entry lacks {error}.") from None
-    except (AttributeError, IndexError, OverflowError, TypeError, ValueError) as error:
-        raise DataError(f"{path} is not {title}: {error}.") from None
 
 
 def parse_categories(rows: Sequence[Mapping[str, Any]]) -> tuple[Category, ...]:

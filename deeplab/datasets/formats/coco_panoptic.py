@@ -8,7 +8,7 @@ import numpy as np
 
 from deeplab.datasets.class_map import ClassMap
 from deeplab.datasets.formats import coco_json
-from deeplab.datasets.formats.base import Annotations, Candidate, Item, with_stuff
+from deeplab.datasets.formats.base import Annotations, Candidate, Item, parsing, with_stuff
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.layout import find_folder
 from deeplab.datasets.rle import distinct
@@ -46,7 +46,7 @@ class CocoPanoptic(Annotations):
         super().__init__(path)
         if isinstance(content, list):  # The bare list of annotations that some tools write.
             content = {"annotations": content}
-        with coco_json.parsing(path, self.title):
+        with parsing(path, self.title):
             self.entries = _parse_entries(content)
             rows = content.get("categories") or []
             if unmarked := [row["name"] for row in rows if row.get("isthing") is None]:

@@ -4,6 +4,7 @@ import csv
 import re
 from typing import NamedTuple
 
+from deeplab.datasets.info import BACKGROUND, is_background
 from deeplab.datasets.layout import folders_around
 from deeplab.errors import DataError
 from deeplab.io.files import read_text
@@ -13,6 +14,7 @@ FILE_NAMES = (
     "labelmap.txt",
     "class_names.txt",
     "classes.txt",
+    "label_names.txt",
     "_classes.csv",
     "class_dict.csv",
     "classes.csv",
@@ -30,7 +32,7 @@ def find_legend(folder: str) -> Legend:
     for place in folders_around(folder):
         for name in FILE_NAMES:
             if path := finder.exactly(place, name):
-                return read_legend(path)
+                return _with_background(read_legend(path))
     return Legend({}, {})
 
 
@@ -53,6 +55,14 @@ def read_legend(path: str) -> Legend:
     if len(legend.names) < len(rows) or 0 < len(legend.colors) < len(rows):
         raise DataError(f"{path} gives two classes one value or colour. Give each its own.")
     return legend
+
+
+def _with_background(legend: Legend) -> Legend:
+    """A list of one name is of the one class that stands out."""
+    if list(legend.names) != [0] or is_background(legend.names[0]):
+        return legend
+    colors = {0: 0} | dict.fromkeys(legend.colors, 1) if legend.colors else {}
+    return Legend({0: BACKGROUND, 1: legend.names[0]}, colors)
 
 
 def _table_rows(lines: list[str]) -> list[list[str]]:

@@ -1,5 +1,6 @@
 """The STEP and DVPS layouts, whose labels number each thing by its track."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Sequence
@@ -8,12 +9,15 @@ import numpy as np
 
 from deeplab.datasets.formats.base import Annotations, Candidate
 from deeplab.datasets.formats.street_scenes import CITYSCAPES, TRAINED_IDS, PublicDataset
+from deeplab.datasets.rle import distinct
 from deeplab.datasets.source import Frame
 from deeplab.errors import DataError
 from deeplab.io.images import open_image, read_segment_ids
 
 DVPS_NAME = re.compile(r"(\d+)_(\d+)_")
 """SEQUENCE_FRAME_ and then anything."""
+
+_TABLE_SAMPLE = 200
 
 
 class _Tracked(PublicDataset):
@@ -50,9 +54,21 @@ class Step(_Tracked):
 
     def __init__(self, path: str, labels: Sequence[str], image_dir: str) -> None:
         super().__init__(path, labels, image_dir)
-        is_png = any(item.photo.lower().endswith(".png") for item in self.items)
-        self.dataset = "kitti_step" if is_png else "motchallenge_step"  # Whose frames are JPEGs.
         self.frames = [_step_frame(label) for label in self.labels]
+
+    @functools.cached_property
+    def dataset(self) -> str:  # type: ignore[override]
+        """MOTChallenge-STEP has seven classes and tracks the fifth. KITTI-STEP has nineteen."""
+        for label in self.labels[:: max(len(self.labels) // _TABLE_SAMPLE, 1)]:
+            classes, is_tracked, is_void = self.decode(distinct(self.read(label)))
+            if (classes[~is_void] >= 7).any():
+                return "kitti_step"
+            if is_tracked[classes == 4].any():
+                return "motchallenge_step"
+        raise DataError(
+            f"{self.path} could have the classes of kitti_step or of motchallenge_step. Say which "
+            "with --classes (dataset in a config)."
+        )
 
 
 class _Dvps(_Tracked):
