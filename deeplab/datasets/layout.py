@@ -152,7 +152,8 @@ def sibling_folders(folder: str, kind: re.Pattern[str]) -> Iterator[str]:
     parent, own, below = parent_of(top), posixpath.basename(top), folder.removeprefix(top)
     for name in subfolders(parent):
         in_other_split = any(is_of_split(own, s) != is_of_split(name, s) for s in _SPLITS)
-        fits = name != own and kind.search(name) and not PREVIEWS.search(name)
+        is_named_so = kind.search(name) or (kind is PHOTOS and own.startswith(name))  # train_labels
+        fits = name != own and is_named_so and not PREVIEWS.search(name)
         if fits and not in_other_split and is_folder(sibling := f"{parent}/{name}{below}"):
             yield sibling
 
@@ -227,7 +228,7 @@ def _wraps(folder: str, children: Sequence[str], split: str) -> bool:
 
 def is_of_split(path: str, split: str) -> bool:
     name, words = posixpath.basename(path).lower(), _SPLITS.get(split, _SPLITS["train"])
-    return bool(re.search(f"(?<![a-z])({words})(?![a-z])", name))
+    return bool(re.search(f"(?<![a-z])({words})(annot|label|mask|image|(?![a-z]))", name))
 
 
 def prefer_split(paths: Sequence[str], split: str) -> list[str]:

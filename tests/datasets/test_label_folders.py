@@ -58,6 +58,7 @@ def test_every_kind_of_class_mask_reads_alike(mask):
         ("images/{}/a.jpg", "annotations/{}/a.png"),
         ("{}/img/a.jpg", "{}/labels/a_mask.png"),
         ("{}_images/img_1.jpg", "{}_masks/mask_1.png"),
+        ("{}/a.png", "{}annot/a.png"),
         ("export/{}/a.jpg", "export/{}/a_mask.png"),
     ],
 )
@@ -78,6 +79,7 @@ def test_a_binary_mask_has_two_classes_and_no_void():
     ("name", "text"),
     [
         ("labelmap.txt", "# label:color_rgb:parts:actions\nsky:0,0,0::\nroad, wet:9,8,7::\n"),
+        ("label_colors.txt", "0 0 0\tsky\n9 8 7\t\troad, wet\n"),
         ("class_dict.csv", "name;r;g;b;\rsky;0;0;0;\rroad, wet;9;8;7;\r"),
         ("class_dict.csv", '\ufeffname,r,g,b\r\nsky, 0, 0, 0\r\n"road, wet",9,8,7\r\n\r\n'),
     ],
@@ -109,6 +111,13 @@ def test_class_and_instance_masks_together_give_things():
     save("SegmentationObject/a.png", np.array([[0, 0, 7, 9], [0, 0, 7, 255]], np.uint8))
     expected = [[0, 0, 1001, 1002], [2000, 2000, 1001, 255_000]]
     np.testing.assert_array_equal(read()[0].label, expected)
+
+
+def test_where_stuff_is_numbered_too_things_are_what_repeats():
+    photo("image_2/a.png")
+    save("semantic/a.png", CLASSES)
+    save("instance/a.png", np.array([[1, 1, 7, 9], [4, 4, 7, 255]], np.uint8))
+    assert [c.id for c in read().info.categories if c.is_thing] == [2]
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_a_mask_takes_no_photo_of_another_folder_or_day():
 @pytest.mark.parametrize(
     ("photo", "mask"),
     [
-        ("Tile {0}/images/a.jpg", "Tile {0}/masks/a.png"),
+        ("Tile {0}/images/image_1.jpg", "Tile {0}/masks/image_1.png"),
         ("{}.jpg", "{}_P.png"),
         ("{}.jpg", "{}.png"),
     ],

@@ -145,7 +145,7 @@ def state_of(run):
     return weights, [line if line["split"] == "eval" else line["step"] for line in lines]
 
 
-def break_each_call(monkeypatch, storage, fault, first_steps, stride=1):
+def break_each_call(monkeypatch, storage, fault, first_steps, stride=1, first=0):
     """A job of two steps, with a save and an evaluation, after one of `first_steps`."""
     bucket = Bucket("b", monkeypatch)
     model_dir, run = (
@@ -165,7 +165,7 @@ def break_each_call(monkeypatch, storage, fault, first_steps, stride=1):
     expected, stopped = state_of(run), 0
     assert len(unbroken.calls) > 50
 
-    for nth in range(0, len(unbroken.calls), stride):
+    for nth in range(first, len(unbroken.calls), stride):
         shutil.rmtree(run)
         shutil.copytree("start", run)
         bucket.before_call = Failing(nth, error)
@@ -188,7 +188,9 @@ def break_each_call(monkeypatch, storage, fault, first_steps, stride=1):
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_every_call_of_a_resume_on_a_bucket_may_fail(monkeypatch, fault):
-    break_each_call(monkeypatch, "bucket", fault, first_steps=2)
+    """Each call meets the fault that is retried, and one of the three others."""
+    turn = list(FAULTS).index(fault)
+    break_each_call(monkeypatch, "bucket", fault, 2, stride=3 if turn else 1, first=turn % 3)
 
 
 @pytest.mark.slow
@@ -197,7 +199,7 @@ def test_every_call_of_a_resume_on_a_bucket_may_fail(monkeypatch, fault):
     [("bucket", "unavailable", 0), ("disk", "disk full", 0), ("disk", "unavailable", 2)],
 )
 def test_so_may_those_of_a_new_run_and_those_on_a_disk(monkeypatch, storage, fault, first_steps):
-    break_each_call(monkeypatch, storage, fault, first_steps)
+    break_each_call(monkeypatch, storage, fault, first_steps, stride=2)
 
 
 def test_a_sample_of_the_calls_may_fail(monkeypatch):

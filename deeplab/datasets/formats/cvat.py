@@ -102,7 +102,9 @@ class Cvat(Drawings):
         if shape := _shape(element):
             group = None if owner.get("group_id", "0") == "0" else owner.get("group_id")
             is_box, layer = element.tag == "box", int(element.get("z_order", 0))
-            yield Region(number, owner.attrib["label"], shape, is_box, group=group, layer=layer)
+            yield Region(
+                number, owner.attrib["label"] or "object", shape, is_box, group=group, layer=layer
+            )
         elif element.tag != "tag":
             self._skipped.append(element.tag)
 

@@ -12,6 +12,7 @@ from deeplab.io.folders import Finder
 
 FILE_NAMES = (
     "labelmap.txt",
+    "label_colors.txt",
     "class_names.txt",
     "classes.txt",
     "label_names.txt",
@@ -37,7 +38,7 @@ def find_legend(folder: str) -> Legend:
 
 
 def read_legend(path: str) -> Legend:
-    """A line is `name` or `name:R,G,B` (CVAT); in a CSV, `value,name` or `name,R,G,B`."""
+    """A line is `name`, `name:R,G,B` or `R G B name`; in a CSV, `value,name` or `name,R,G,B`."""
     is_table, lines = path.lower().endswith(".csv"), read_text(path).split("\n")
     rows = _table_rows(lines) if is_table else _list_rows(lines)
     legend = Legend({}, {})
@@ -78,5 +79,6 @@ def _table_rows(lines: list[str]) -> list[list[str]]:
 def _list_rows(lines: list[str]) -> list[list[str]]:
     # "__ignore__" is labelme's name for void, and has no value of its own.
     names = [n for n in map(str.strip, lines) if n and n[0] != "#" and n != "__ignore__"]
+    names = [re.sub(r"^(\d+)\s+(\d+)\s+(\d+)\s+(.+)", r"\4:\1,\2,\3", name) for name in names]
     colored = (re.fullmatch(r"(.*):(\d+), *(\d+), *(\d+)(?::.*)?", name) for name in names)
     return [list(m.groups()) if m else [name] for m, name in zip(colored, names, strict=True)]

@@ -123,6 +123,10 @@ class Masks(LabelImages):
                     "beside it. Name just two, the background first."
                 )
             bare = set(values.tolist()) - set(values[instances > 0].tolist())
+            if instances.all():  # Stuff is numbered too, as in KITTI, but only once in a mask.
+                bare = set(values.tolist()) - {
+                    value for pairs in found for value in pairs[1:, 0][np.diff(pairs[:, 0]) == 0]
+                }
             rests = {c.id for c in categories if is_background(c.name)} or {self._black}
             categories = [  # A class that is never seen is taken for a thing.
                 c._replace(is_thing=self._has_twins and c.id not in bare | rests)

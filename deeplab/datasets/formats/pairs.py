@@ -100,6 +100,8 @@ def divide(candidate: Candidate) -> tuple[Sequence[str], Sequence[str]]:
     for family_of in (lambda n: _suffix(n, stems), lambda n: _lossless_twin(n, stems)):
         if found := _one_family(path, names, family_of):
             return found
+    if any(PHOTOS.search(posixpath.dirname(name)) and not _label_folder(name) for name in names):
+        return [], []
     is_named_so = LABELS.search(" ".join(path.split("/")[-2:])) or candidate.mask_kind
     return names if is_named_so or candidate.image_dir or any(map(_label_word, names)) else [], []
 
@@ -155,17 +157,17 @@ def _untagged_base(name: str) -> str:
 def _learn(
     labels: Sequence[str], others: Sequence[str], text: Callable[[str], str]
 ) -> tuple[Key, Key]:
-    """Keys without the words that nearly all names of one side have, and none of the other."""
+    """Keys without the words that mark a side: known ones, and those in nearly all its names."""
     counts = [
         collections.Counter(word for name in side for word in set(_TOKEN.findall(text(name))))
         for side in (labels, others)
     ]
 
-    def key_for(names: Sequence[str], side: int, known: re.Pattern[str]) -> Key:
+    def key_for(names: Sequence[str], side: int) -> Key:
         own, other = counts[side], counts[1 - side]
         usual = {token for token, count in own.items() if count >= _NEARLY_ALL * len(names)}
         marks = {word for word in usual if not word.isdecimal() and word not in other}
-        marks |= set(filter(known.fullmatch, own))
+        marks |= {w for w in own if PHOTOS.fullmatch(w) or (not side and _LABEL_TAG.fullmatch(w))}
         fields = collections.Counter(f for n in names for f in set(re.findall(r"[^\W_]+", text(n))))
 
         def key(name: str) -> Hashable:
@@ -182,7 +184,7 @@ def _learn(
 
         return key
 
-    return key_for(labels, 0, _LABEL_TAG), key_for(others, 1, PHOTOS)
+    return key_for(labels, 0), key_for(others, 1)
 
 
 def _one_family(
