@@ -154,8 +154,8 @@ def _from_full_range(pixels: np.ndarray) -> np.ndarray:
     """A 16-bit photo for an 8-bit model. It must use its range, or it would come out black."""
     if pixels.dtype.kind == "f" or not 4096 <= pixels.max() < 65536 or pixels.min() < 0:
         raise DataError(
-            f"it is {pixels.dtype} from {pixels.min():g} to {pixels.max():g}, but the model is for "
-            "8-bit photos. Give uint8, or state the range with --override "
-            "'model_options.photos={black: 0 white: MAX}'."
+            f"it is {pixels.dtype} {list(pixels.shape)}. Give uint8, as the model is for 8-bit "
+            f"photos, or state the range of these ({pixels.min():g} to {pixels.max():g} here) with "
+            "--override 'model_options.photos={black: 0 white: MAX}'."
         )
     return (pixels >> 8).astype(np.uint8)

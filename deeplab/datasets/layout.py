@@ -24,7 +24,7 @@ _NOT_ANNOTATIONS = re.compile(
     r"captions|keypoints|^(notes|classes|meta|key_id_map)\.|obj_class|categories|_info", re.I
 )
 _JSON_KINDS = {  # By what the first few kilobytes hold.
-    "labelme": re.compile(rb'"shapes"\s*:|"imagePath"\s*:'),
+    "labelme": re.compile(rb'"shapes"\s*:|"image(Path|Data)"\s*:'),
     "supervisely": re.compile(rb'(?s)^(?=.*"size"\s*:\s*\{)(?=.*"objects"\s*:)|"classTitle"'),
     "dataset": re.compile(
         rb'"(images?|annotations|categories|info|licenses|regions|data|_via_\w+)"'

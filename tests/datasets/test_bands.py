@@ -18,10 +18,11 @@ from deeplab.errors import DataError
 from deeplab.io.photos import decode_photo, read_photo
 from deeplab.models.config import load_config
 from deeplab.weights.checkpoint import checkpoint_of
-from tests.support.cli import journal, reading, tiny_flags
+from tests.support.cli import journal, reading, tiny_config, tiny_flags
 from tests.support.datasets import read_set
 from tests.support.exports import put
 from tests.support.models import tiny_model
+from trainer.jobs.experiment import Experiment
 from trainer.runner_utils import maybe_load_checkpoint
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -104,7 +105,7 @@ def test_an_opaque_fourth_band_is_alpha_and_any_other_is_data():
 
 
 def test_an_8_bit_model_refuses_what_it_would_see_as_black():
-    with pytest.raises(DataError, match=r"uint16 from 0 to 4095.*black: 0 white: MAX"):
+    with pytest.raises(DataError, match=r"uint16.*0 to 4095 here.*black: 0 white: MAX"):
         Bands()(VALUES[..., :3])
     with pytest.raises(DataError, match="has 6 bands"):
         Bands()(VALUES)
@@ -130,6 +131,18 @@ def test_init_writes_the_chosen_bands_and_their_range(deeplab):
     photos = load_config("a.textproto").model_options.photos
     assert (photos.bands, photos.use_bands) == (5, [5, 2])
     assert photos.white[0] == pytest.approx(16 * photos.white[1], rel=1e-4)
+
+
+def test_an_evaluator_that_starts_first_takes_the_training_photos_range():
+    write_set(lambda image: image * np.uint16(16))
+    write_set(lambda image: image * np.uint16(4), "dim", seed=1)
+    config = tiny_config(*reading("train", "set"), *reading("eval", "dim"), method="toy")
+    trainer, evaluator = (
+        Experiment(config, mode, "runs").config.model_options.photos
+        for mode in ("train", "continuous_eval")
+    )
+    assert evaluator == trainer
+    assert max(trainer.white) > 4 * 255
 
 
 def test_a_deep_four_band_model_learns_from_its_fourth_band_and_exports(deeplab):

@@ -13,7 +13,7 @@ from deeplab.datasets.holdout import marks_of
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.panoptic_writer import safe_name
 from deeplab.datasets.source import sequences_of
-from deeplab.datasets.splits import stated_classes
+from deeplab.datasets.splits import open_files, stated_classes
 from deeplab.datasets.video import find_gaps
 from deeplab.errors import ConfigError, error_context, some_of
 from deeplab.io.index import FileIndex, read_entries
@@ -93,17 +93,21 @@ class Experiment:
 
     def _settle_photo_options(self, earlier: ExperimentOptions | None) -> None:
         """A new run measures its photos. Trained weights keep the range that they know."""
-        model, trains = self.config.model_options, "train" in self._mode
-        if earlier or not trains:
+        model = self.config.model_options
+        if earlier or self._mode == "eval":
             owner = self.folder if earlier else RunFolder.holding(model.initial_checkpoint)
             inherit_photo_options(self.config, owner)
-        else:
-            photos = copy.deepcopy(model.photos)
+            return
+        photos = copy.deepcopy(model.photos)
+        measure_bands(self._chooser.first_source, photos)
+        if photos == model.photos:
+            return
+        if self._mode == "continuous_eval":  # It is ahead of the trainer, and must find the same.
             with error_context(TRAIN_SPLIT):
-                measure_bands(self._chooser.first_source, photos)
-            if photos.ListFields():
-                model.photos.CopyFrom(photos)
-                check_config(self.config, SPLITS_OF_MODE[self._mode])
+                training = open_files(self.config.train_dataset_options, "train", index=self.index)
+            measure_bands(training, photos := copy.deepcopy(model.photos))
+        model.photos.CopyFrom(photos)
+        check_config(self.config, SPLITS_OF_MODE[self._mode])
 
     def _scores_own_validation(self) -> bool:
         """Whether it is where the run's config says, or has the photos that were scored last."""
