@@ -2,6 +2,7 @@ import gc
 import importlib
 import os
 import threading
+import time
 
 import hypothesis
 import pytest
@@ -24,10 +25,13 @@ def pytest_runtest_makereport():
     return report
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True)
 def release_graphs():
+    """Freeing many tests' graphs at once takes minutes. Freeing each test's takes a moment."""
+    start = time.monotonic()
     yield
-    gc.collect()
+    if time.monotonic() - start > 2:
+        gc.collect()
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from deeplab.errors import DataError
+from deeplab.io import tiff
 from deeplab.io.photos import Stored, peek_photo
 
 _MOST_HEADERS, _ENOUGH_VOTES = 5000, 20
@@ -30,7 +31,10 @@ def find_votes(
     votes: list[tuple[bool, str]] = []
     for index, path in enumerate(photos[:_MOST_HEADERS]):
         with contextlib.suppress(DataError):  # Reading the example reports it.
-            (height, width), orientation = peek_photo(path) if path else ((0, 0), 1)
+            is_snapshot = path and not path.lower().endswith(
+                tiff.SUFFIXES
+            )  # Cameras save no TIFFs.
+            (height, width), orientation = peek_photo(path) if is_snapshot else ((0, 0), 1)
             if orientation >= 5 and height != width:
                 votes.append((label_size(index) == (height, width), path))
         if len(votes) == _ENOUGH_VOTES:

@@ -140,6 +140,10 @@ def test_a_mask_takes_no_photo_of_another_folder_or_day():
     assert match(["day2/7.png", "day1/1.png"], ["day1/7.png", "day1/1.png"]).keys() == {
         "day1/1.png"
     }
+    for path in ("images/day1/7", "masks/day2/7", "images/day2/day2", "masks/day2/day2"):
+        save(f"set/{path}.png", square())
+    with pytest.raises(DataError, match=r"day2/7\.png has no photo"):
+        read_set()
     assert not match(["day2_7.png", "day2_8.png"], ["day1_7.png", "day1_8.png"])
 
 

@@ -1,7 +1,5 @@
 """Whole models against the outputs that DeepLab2 gave for the same weights."""
 
-import gc
-
 import keras
 import numpy as np
 import pytest
@@ -98,12 +96,6 @@ def recorded_matcher(slots):
         return tf.constant(theirs)
 
     return matcher
-
-
-@pytest.fixture(autouse=True)
-def release_models():
-    yield
-    gc.collect()
 
 
 def assert_encoder_matches(encoder, recorded):

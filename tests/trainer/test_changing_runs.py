@@ -19,7 +19,7 @@ from deeplab.runs.journal import Journal
 from tests.support.cli import journal, reading, snapshot, tensors, tiny_config, tiny_flags
 from tests.support.datasets import write_panoptic
 from tests.support.photos import SIZE, add_photo, divided, numbered_photo, save, write_photos
-from tests.support.reference import ROOT
+from tests.support.reference import ROOT, slow_but
 from trainer.jobs import saver
 from trainer.jobs.run import run_job
 from trainer.reporting import terminal
@@ -104,7 +104,7 @@ def test_scoring_other_data_changes_no_file_of_the_run(deeplab):
     assert journal("eval", home)[0]["images"] == 2
 
 
-@pytest.mark.parametrize("method", ["deeplab_v3", "kmax_deeplab"])
+@pytest.mark.parametrize("method", slow_but("deeplab_v3", ["deeplab_v3", "kmax_deeplab"]))
 def test_classes_follow_the_checkpoints_names(deeplab, method):
     def table(*rows):
         rows = (f'{{id: {ord(name)} name: "{name}" is_thing: {name.isupper()}}}' for name in rows)

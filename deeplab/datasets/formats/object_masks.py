@@ -14,6 +14,7 @@ from deeplab.datasets.formats.drawings import Drawing, Drawings, Region
 from deeplab.datasets.formats.mask_files import foreground, read_mask
 from deeplab.datasets.formats.pairs import photo_folders
 from deeplab.datasets.layout import LABELS, PHOTOS
+from deeplab.datasets.rle import distinct
 from deeplab.errors import DataError, some_of
 from deeplab.io.folders import fold, parent_of
 
@@ -59,7 +60,10 @@ class ObjectMasks(Drawings):
 
 
 def _read_object(path: str) -> np.ndarray:
-    return foreground(read_mask(path))
+    mask = read_mask(path)
+    if len(values := distinct(mask.values)) > 2 and values[-1] < 128 and mask.palette is None:
+        raise DataError(f"{path} holds {len(values)} values, but was taken for one object's mask.")
+    return foreground(mask)
 
 
 def _word_in(path: str, photo: str) -> str:
@@ -93,11 +97,12 @@ def _beside_photos(
     path: str, names: Sequence[str], folder: str, photos: Sequence[str], kind: str
 ) -> dict[str, list[str]]:
     by_stem = {_stem(photo): f"{folder}/{photo}" for photo in photos}
+    namesakes = {fold(posixpath.splitext(photo)[0]) for photo in photos}
     masks, lost = collections.defaultdict(list), []
     if list(by_stem) == [_stem(f"{parent_of(folder)}.")] and len(names) > 1:  # One ID's own folder.
         return {f"{folder}/{photos[0]}": [f"{path}/{name}" for name in names]}
     for name in names:
-        if _stem(name) in by_stem and "/" not in name:
+        if fold(posixpath.splitext(name)[0]) in namesakes:
             return {}
         numbered = _NUMBERED.fullmatch(_stem(name))
         owners = fold(name).split("/")[:-1] or [numbered[1] if numbered else ""]
