@@ -104,7 +104,8 @@ def test_two_workers_with_two_sequences_each_score_sequences_as_one_does(deeplab
         assert all(worker.result().succeeded() for worker in workers)
 
     alone, together = journal("eval")
-    assert alone.pop("split") == together.pop("split")
+    for key in ("split", "validation"):
+        assert alone.pop(key) == together.pop(key)
     assert together == pytest.approx(alone, rel=1e-9)
     assert (alone["images"], {"stq", "vpq", "dstq", "depth_silog"} - alone.keys()) == (12, set())
     assert len(list(Path("runs/tiny/vis/raw_depth/000003").iterdir())) == 4
