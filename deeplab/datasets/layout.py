@@ -176,7 +176,8 @@ def _top_of_labels(folder: str) -> str:
 
 
 def _head(path: str, length: int = _HEAD) -> bytes:
-    return read_bytes(path, 0, length).replace(b"\0", b"")  # So that UTF-16 shows its letters too.
+    """Without zero bytes, so that UTF-16 shows its letters too, and with any line end as \\n."""
+    return read_bytes(path, 0, length).replace(b"\0", b"").replace(b"\r", b"\n")
 
 
 def _annotation_files(folder: str, split: str) -> list[str]:

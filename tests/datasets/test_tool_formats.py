@@ -50,10 +50,11 @@ def test_random_scenes_come_back_exactly_also_from_a_zip(tool, seed):
 
 
 @pytest.mark.parametrize("tool", TEXT_WRITERS)
-def test_files_saved_the_windows_way_read_alike(tool):
+@pytest.mark.parametrize("line_end", ["\r\n\r\n", "\r"])
+def test_files_saved_the_windows_way_read_alike(tool, line_end):
     WRITERS[tool]("set", scenes := random_scenes(5))
     for path in text_files():
-        text = path.read_text("utf-8").replace("\n", "\r\n\r\n")
+        text = path.read_text("utf-8").replace("\n", line_end)
         if path.suffix == ".txt":
             text = text.replace(" ", ";").replace(".", ",")
         path.write_text(text, "utf-8-sig", newline="")
