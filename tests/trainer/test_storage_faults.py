@@ -145,7 +145,7 @@ def state_of(run):
     return weights, [line if line["split"] == "eval" else line["step"] for line in lines]
 
 
-def break_each_call(monkeypatch, storage, fault, first_steps, stride=1, first=0):
+def break_each_call(monkeypatch, storage, fault, first_steps, stride=1):
     """A job of two steps, with a save and an evaluation, after one of `first_steps`."""
     bucket = Bucket("b", monkeypatch)
     model_dir, run = (
@@ -165,7 +165,7 @@ def break_each_call(monkeypatch, storage, fault, first_steps, stride=1, first=0)
     expected, stopped = state_of(run), 0
     assert len(unbroken.calls) > 50
 
-    for nth in range(first, len(unbroken.calls), stride):
+    for nth in range(0, len(unbroken.calls), stride):
         shutil.rmtree(run)
         shutil.copytree("start", run)
         bucket.before_call = Failing(nth, error)
@@ -188,9 +188,7 @@ def break_each_call(monkeypatch, storage, fault, first_steps, stride=1, first=0)
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_every_call_of_a_resume_on_a_bucket_may_fail(monkeypatch, fault):
-    """Each call meets the fault that is retried, and one of the three others."""
-    turn = list(FAULTS).index(fault)
-    break_each_call(monkeypatch, "bucket", fault, 2, stride=3 if turn else 1, first=turn % 3)
+    break_each_call(monkeypatch, "bucket", fault, first_steps=2)
 
 
 @pytest.mark.slow
