@@ -27,7 +27,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(autouse=True)
 def release_graphs():
-    """Freeing many tests' graphs at once takes minutes. Freeing each test's takes a moment."""
+    """Graphs are held in cycles, and would pile up between the rare full collections."""
     start = time.monotonic()
     yield
     if time.monotonic() - start > 2:
