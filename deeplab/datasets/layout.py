@@ -197,10 +197,9 @@ def _annotation_files(folder: str, split: str) -> list[str]:
     kinds = {file: json_kind(file) for file in files[:_FILES_TO_PEEK_AT]}
     if {"labelme", "supervisely"} & set(kinds.values()):
         return []
-    if "dataset" in kinds.values() or label_folders(
-        folder
-    ):  # Others are some script's by-products.
-        files = [file for file in files if kinds.get(file, "dataset" in kinds.values())]
+    has_dataset = "dataset" in kinds.values()
+    if has_dataset or label_folders(folder):  # Others are some script's by-products.
+        files = [file for file in files if kinds.get(file, has_dataset)]
     files = files or [file for file in xml[:_FILES_TO_PEEK_AT] if b"<annotations" in _head(file)]
     files = prefer_split(files, split)
     for word in ("panoptic", "instances"):

@@ -9,7 +9,6 @@ from PIL import Image
 
 from deeplab.errors import DataError, StorageError
 from deeplab.io.files import read_bytes, write_bytes
-from deeplab.io.web import is_url, read_url
 from deeplab.types import DEPTH_UNITS
 
 MAX_PIXELS = 80_000_000
@@ -22,7 +21,7 @@ pi_heif.register_heif_opener()  # What phones save.
 
 
 def open_image(path: str) -> Image.Image:
-    return decode_image(read_url(path) if is_url(path) else read_bytes(path), path)
+    return decode_image(read_bytes(path), path)
 
 
 def is_photo(path: str) -> bool:

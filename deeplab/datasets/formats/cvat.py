@@ -40,7 +40,6 @@ class Cvat(Drawings):
 
     def __init__(self, candidate: Candidate, root: Element) -> None:
         super().__init__(candidate.path)
-        self._skipped: list[str] = []
         with parsing(self.path, self.title):
             is_video = root.find("image") is None
             drawings = list((self._frames if is_video else self._images)(root, candidate))
@@ -51,7 +50,6 @@ class Cvat(Drawings):
                 if (name := label.findtext("name") or "") in used
                 or not (label.findtext("type") in _WITHOUT_AREA or is_background(name))
             ]
-        self.note_skipped(self._skipped)
         categories = [Category(n, name, True) for n, name in enumerate(dict.fromkeys(names), 1)]
         self.adopt(drawings, categories, labelled=candidate.labelled)
 
@@ -106,7 +104,7 @@ class Cvat(Drawings):
                 number, owner.attrib["label"] or "object", shape, is_box, group=group, layer=layer
             )
         elif element.tag != "tag":
-            self._skipped.append(element.tag)
+            self.skipped.append(element.tag)
 
 
 def _parse(path: str) -> Element | None:
@@ -149,4 +147,4 @@ def _shape(element: Element) -> shapes.Shape:
 
 def _rows(runs: np.ndarray, width: int) -> np.ndarray:
     """Unlike COCO's, these runs go along the rows."""
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(-1, width)
+    return shapes.flat_mask(runs).reshape(-1, width)

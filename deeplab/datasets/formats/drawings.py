@@ -1,7 +1,7 @@
 """What all formats of drawn shapes share: the class table, and painting shapes into segments."""
 
 import collections
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,12 +53,19 @@ class _Stroke(NamedTuple):
 class Drawings(Annotations):
     """A reader turns its files into `Drawing`s, and calls `adopt`."""
 
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.skipped: list[str] = []  # The kind of each shape that encloses no area.
+
     def adopt(
         self, drawings: Sequence[Drawing], categories: Sequence[Category] = (), *, labelled: bool
     ) -> None:
         """Names that `categories` lack become further things, in alphabetical order."""
         if not drawings:
             raise DataError(f"{self.path} has no annotated photo. Export it again.")
+        if counts := collections.Counter(self.skipped):
+            found = some_of(f"{count:,} x {kind}" for kind, count in counts.most_common())
+            self.notes.append(f"shapes that enclose no area are left out: {found}.")
         labels = {region.label for drawing in drawings for region in drawing.regions}
         names = {label for label in labels if isinstance(label, str)}
         new = sorted(names - {category.name for category in categories} - {IGNORED})
@@ -74,11 +81,6 @@ class Drawings(Annotations):
         if labelled:
             self._require_masks()
             self._flag_shapes_outside()
-
-    def note_skipped(self, kinds: Iterable[str]) -> None:
-        if counts := collections.Counter(kinds):
-            found = some_of(f"{count:,} x {kind}" for kind, count in counts.most_common())
-            self.notes.append(f"shapes that enclose no area are left out: {found}.")
 
     def own_table(self, stuff: Collection[str]) -> DatasetInfo:
         categories = list(self.declared)

@@ -37,7 +37,6 @@ class LabelStudio(Drawings):
 
     def __init__(self, candidate: Candidate) -> None:
         super().__init__(candidate.path)
-        self._skipped: list[str] = []
         with parsing(self.path, self.title):
             annotations: dict[str, list[Json]] = {}
             for task in candidate.json:
@@ -51,7 +50,6 @@ class LabelStudio(Drawings):
                 f"{some_of(twice, 3)} has several annotations. The ground truth counts, or else "
                 "the latest."
             )
-        self.note_skipped(self._skipped)
         items = _find_photos(self.path, list(chosen), candidate.image_dir) if chosen else []
         drawings = [Drawing(item, *rest) for item, rest in zip(items, drawn, strict=True)]
         self.adopt(drawings, labelled=candidate.labelled)
@@ -70,7 +68,7 @@ class LabelStudio(Drawings):
                 is_box = value.keys().isdisjoint(("rle", "points", "radiusX"))
                 regions.append(Region(key, str(labels[0]), shape, is_box))
             else:
-                self._skipped.append(str(value.get("type")))
+                self.skipped.append(str(value.get("type")))
         return regions, size
 
 

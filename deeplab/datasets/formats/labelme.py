@@ -42,7 +42,6 @@ class Labelme(Drawings):
             self.path, names, candidate.image_dir, candidate.images, required=False
         )
         drawings, others, finder = list[Drawing](), [], Finder()
-        self._skipped: list[str] = []
         for name in names:
             content = read_json(path := f"{self.path}/{name}")
             if not (isinstance(content, dict) and content.keys() & {"shapes", "imagePath"}):
@@ -66,7 +65,6 @@ class Labelme(Drawings):
             self.notes.append(f"{some_of(bare, 3)} has no JSON file, and is left out.")
         if others:
             self.notes.append(f"{some_of(others, 3)} is not a labelme file, and is left out.")
-        self.note_skipped(self._skipped)
         self.adopt(drawings, labelled=candidate.labelled)
 
     def encoded_photo(self, index: int) -> bytes:
@@ -91,7 +89,7 @@ class Labelme(Drawings):
                 group = None if row.get("group_id") is None else str(row["group_id"])
                 yield Region(f"{name}:{number}", str(row["label"]).strip(), shape, group=group)
             else:
-                self._skipped.append(kind)
+                self.skipped.append(kind)
 
 
 def _shape(kind: str, row: dict[str, Any]) -> shapes.Shape:

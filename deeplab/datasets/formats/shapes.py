@@ -69,7 +69,7 @@ def relative(shape: Polygons) -> Shape:
 
 def with_holes(outline: Polygons, holes: Polygons) -> Shape:
     def runs(size: Size) -> np.ndarray:
-        whole, cut = (_flat_mask(runs_of(part, size)) for part in (outline, holes))
+        whole, cut = (flat_mask(runs_of(part, size)) for part in (outline, holes))
         return _runs_of_flat(whole & ~cut)
 
     return runs if outline and holes else outline
@@ -94,7 +94,7 @@ def runs_of(shape: Shape, size: Size) -> np.ndarray:
 
 def pixels_of(runs: np.ndarray) -> tuple[slice, np.ndarray]:
     """In an image flattened column by column: the shape's span, and which of it is inside."""
-    inside = ~_flat_mask(runs[1 : len(runs) // 2 * 2])
+    inside = ~flat_mask(runs[1 : len(runs) // 2 * 2])
     return slice(runs[0], runs[0] + len(inside)), inside
 
 
@@ -132,7 +132,7 @@ def _placed(
     return runs
 
 
-def _flat_mask(runs: np.ndarray) -> np.ndarray:
+def flat_mask(runs: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs)
 
 

@@ -35,7 +35,7 @@ class Supervisely(Drawings):
 
     def __init__(self, candidate: Candidate, paths: Sequence[str]) -> None:
         super().__init__(candidate.path)
-        finder, drawings, skipped = Finder(), [], []
+        finder, drawings = Finder(), []
         for number, path in enumerate(paths, start=1):
             content, regions, name = read_json(path), [], posixpath.basename(path)[: -len(".json")]
             with parsing(path, "a Supervisely annotation"):
@@ -46,13 +46,12 @@ class Supervisely(Drawings):
                         label = str(row["classTitle"])
                         regions.append(Region(position, label, shape, is_box=kind == "rectangle"))
                     else:
-                        skipped.append(str(kind))
+                        self.skipped.append(str(kind))
             folder = candidate.image_dir or f"{parent_of(parent_of(path))}/img"
             photo = finder.exactly(folder, name) or finder.by_stem(folder, name)
             fault = f"{path} has no photo in {folder}. Restore it, or pass --images."
             item = Item(str(number), name, photo or "", "" if photo else fault)
             drawings.append(Drawing(item, regions, size))
-        self.note_skipped(skipped)
         self.adopt(drawings, _categories(parent_of(paths[0])), labelled=candidate.labelled)
 
 

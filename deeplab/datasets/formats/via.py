@@ -37,10 +37,8 @@ class Via(Drawings):
             attribute = _class_attribute(entries, candidate.class_attribute)
             settings = candidate.json.get("_via_attributes", {}).get("region", {})
             self._descriptions = settings.get(attribute, {}).get("options") or {}
-            self._skipped: list[str] = []
             regions = [self._regions(entry, attribute) for entry in entries]
             names = {str(n): coco_json.posix(e["filename"]) for n, e in enumerate(entries, start=1)}
-        self.note_skipped(self._skipped)
         items = coco_json.find_photos(self.path, names, candidate.image_dir) if names else []
         drawings = list(map(Drawing, items, regions))
         for index, drawing in enumerate(drawings):  # To find the shapes that lie outside.
@@ -53,7 +51,7 @@ class Via(Drawings):
         regions = []
         for number, row in enumerate(_rows(entry), start=1):
             if not (shape := _shape(row["shape_attributes"])):
-                self._skipped.append(str(row["shape_attributes"]["name"]))
+                self.skipped.append(str(row["shape_attributes"]["name"]))
                 continue
             values = _values(row).get(attribute, []) if attribute else ["object"]
             if len(values) != 1:
