@@ -56,6 +56,9 @@ class Backbone(Layer):
     classifier_input: ClassVar[str] = "backbone_output"
     """The feature that an ImageNet classifier pools."""
 
+    depth = 0
+    """The number of its blocks, if they can be frozen or slowed one by one."""
+
     def __init__(self, variant: str, settings: BackboneSettings) -> None:
         super().__init__("encoder")
         self.variant, self.conventions = variant, PretrainedConfig()
@@ -73,6 +76,10 @@ class Backbone(Layer):
     def is_pretrained(self, key: str) -> bool:
         """Whether pretrained weights hold this part. Any other starts fresh, and is the head's."""
         return True
+
+    def layer_of(self, key: str) -> int:
+        """The block of a pretrained variable, from 1 to `depth`; 0 for what comes before them."""
+        return 0
 
     def adopt(self, conventions: PretrainedConfig) -> None:
         """Takes effect in functions that are traced afterwards."""

@@ -2,7 +2,15 @@
 
 from typing import NamedTuple
 
-from deeplab.backbones import convnext, efficientnet, mobilenet, resnet, stacked, standard_resnet
+from deeplab.backbones import (
+    convnext,
+    dino,
+    efficientnet,
+    mobilenet,
+    resnet,
+    stacked,
+    standard_resnet,
+)
 from deeplab.backbones.base import Backbone
 
 
@@ -27,6 +35,7 @@ BACKBONES: dict[str, Family] = {
     **dict.fromkeys(mobilenet.VARIANTS, Family(mobilenet.MobileNetV3, _MOBILENET)),
     **dict.fromkeys(efficientnet.VARIANTS, Family(efficientnet.EfficientNet, _DROP_PATH)),
     **dict.fromkeys(convnext.VARIANTS, Family(convnext.ConvNeXt, _DROP_PATH, (32,))),
+    **dict.fromkeys(dino.VARIANTS, Family(dino.Dino, _DROP_PATH, (16, 32))),
     "max_deeplab_s": _MAX,
     "max_deeplab_l": _MAX,
     "max_deeplab_l_backbone": _MAX._replace(settings=_RESNET),

@@ -9,9 +9,10 @@ from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_ac
 from deeplab.layers.activations import gelu
 from deeplab.layers.base import Block, Chain, Layer
 from deeplab.layers.dropout import Dropout
+from deeplab.layers.linear import Linear
 from deeplab.layers.norm import LayerNorm
 from deeplab.weights.pretrained_config import PretrainedConfig
-from deeplab.weights.rules import Rule, Scheme, pytorch_linear
+from deeplab.weights.rules import Rule, Scheme, pytorch_layer_norm, pytorch_linear
 
 # name: (channels of the first stage, blocks of the third)
 VARIANTS = {
@@ -21,34 +22,6 @@ VARIANTS = {
     "convnext_large": (192, 27),
     "convnext_xlarge": (256, 27),
 }
-
-
-class Linear(Layer):
-    """A kernel of the given shape and a bias. What it computes follows from the shape.
-
-    [C, D] is a dense layer, [k, k, 1, C] a depthwise convolution, and [k, k, C, D] an embedding
-    of k x k patches.
-    """
-
-    def __init__(self, name: str, *shape: int) -> None:
-        super().__init__(name)
-        self._shape, self.channels = shape, shape[-1]
-
-    def build(self, input_shape: Sequence[int]) -> None:
-        initializer = keras.initializers.TruncatedNormal(stddev=0.02)
-        self.kernel = self.add_weight(self._shape, initializer, name="kernel")
-        self.bias = self.add_weight(self._shape[-1:], "zeros", name="bias")
-
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        kernel = tf.convert_to_tensor(self.kernel)
-        if len(self._shape) == 2:
-            features = tf.nn.conv2d(features, kernel[None, None], 1, "VALID")
-        elif self._shape[2] == 1:
-            depthwise = tf.transpose(kernel, [0, 1, 3, 2])
-            features = tf.nn.depthwise_conv2d(features, depthwise, [1, 1, 1, 1], "SAME")
-        else:
-            features = tf.nn.conv2d(features, kernel, self._shape[0], "VALID")
-        return tf.nn.bias_add(features, self.bias)
 
 
 class ConvNeXtBlock(Block):
@@ -81,10 +54,7 @@ class Downsample(Layer):
         self.steps = Chain([LayerNorm(first), embed] if number else [embed, LayerNorm(second)])
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        sides = [
-            self._size // 2 - 1,
-            self._size // 2,
-        ]  # EvaluationSampler the size up instead of down.
+        sides = [self._size // 2 - 1, self._size // 2]  # Rounds the size up instead of down.
         return self.steps(
             tf.pad(features, [[0, 0], sides, sides, [0, 0]]) if self.pads else features
         )
@@ -126,12 +96,6 @@ class ConvNeXt(Backbone):
             downsample.pads = conventions.padding != "pytorch"
 
     def schemes(self) -> Sequence[Scheme]:
-        def layer_norm(source: str, target: str) -> list[Rule]:
-            return [
-                Rule(f"{source}.weight", f"{target}/gamma"),
-                Rule(f"{source}.bias", f"{target}/beta"),
-            ]
-
         stem, between = (
             "downsample_layers/0/layer_with_weights",
             "downsample_layers/{s}/layer_with_weights",
@@ -139,11 +103,11 @@ class ConvNeXt(Backbone):
         theirs, ours = "stages.{s}.blocks.{b}", "stages/{s}/layer_with_weights-{b}"
         rules = [
             *pytorch_linear("stem.0", f"{stem}-0"),
-            *layer_norm("stem.1", f"{stem}-1"),
-            *layer_norm("stages.{s}.downsample.0", f"{between}-0"),
+            *pytorch_layer_norm("stem.1", f"{stem}-1"),
+            *pytorch_layer_norm("stages.{s}.downsample.0", f"{between}-0"),
             *pytorch_linear("stages.{s}.downsample.1", f"{between}-1"),
             *pytorch_linear(f"{theirs}.conv_dw", f"{ours}/depthwise_conv"),
-            *layer_norm(f"{theirs}.norm", f"{ours}/norm"),
+            *pytorch_layer_norm(f"{theirs}.norm", f"{ours}/norm"),
             *pytorch_linear(f"{theirs}.mlp.fc1", f"{ours}/pointwise_conv1", (1, 0)),
             *pytorch_linear(f"{theirs}.mlp.fc2", f"{ours}/pointwise_conv2", (1, 0)),
             Rule(f"{theirs}.gamma", f"{ours}/layer_scale", (None, None, None, 0)),

@@ -2,8 +2,8 @@
 
 from deeplab.backbones.base import BackboneSettings
 from deeplab.backbones.catalog import BACKBONES
-from deeplab.backbones.convnext import Linear
 from deeplab.layers.conv import Conv
+from deeplab.layers.linear import Linear
 from deeplab.weights.mapping import Renames, map_tensors
 from deeplab.weights.tensor_file import TensorFile
 
@@ -24,5 +24,5 @@ def identify_backbone(file: TensorFile, renames: Renames = ()) -> str | None:
         mapping = map_tensors(file, backbone, widths, renames)
         shapes = mapping.shapes
         if not mapping.objection and all(shapes.get(k, ())[-1:] == (n,) for k, n in widths.items()):
-            fits[name] = len(widths)
+            fits[name] = len(widths), len(shapes)  # Siblings may differ in other tensors alone.
     return max(fits, key=fits.__getitem__, default=None)

@@ -28,6 +28,8 @@ class Classifier:
         self.backbone(tf.zeros([1, *[self.backbone.grid.snap(32)] * 2, 3]))
         self.report = load_weights(file, {"encoder": self.backbone})
         scheme = map_tensors(file, self.backbone, ()).scheme
+        if scheme and not scheme.classifier:
+            raise WeightsError(f"{source} is a {name}, which has learnt no classes to tell.")
         self._head = []
         for kind, layer in scheme.classifier if scheme else _GARDEN_HEAD:
             names = (

@@ -112,8 +112,9 @@ class BatchNorm(Layer):
 class LayerNorm(Layer):
     """Normalises each pixel over its channels."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, epsilon: float = 1e-6) -> None:
         super().__init__(name, autocast=False)
+        self._epsilon = epsilon
 
     def build(self, input_shape: Sequence[int]) -> None:
         self.gamma = self.add_weight(input_shape[-1:], "ones", name="gamma", autocast=False)
@@ -122,5 +123,6 @@ class LayerNorm(Layer):
     def call(self, features: tf.Tensor) -> tf.Tensor:
         values = tf.cast(features, tf.float32)
         centered = values - tf.reduce_mean(values, axis=-1, keepdims=True)
-        scale = tf.math.rsqrt(tf.reduce_mean(tf.square(centered), axis=-1, keepdims=True) + 1e-6)
+        variance = tf.reduce_mean(tf.square(centered), axis=-1, keepdims=True)
+        scale = tf.math.rsqrt(variance + self._epsilon)
         return tf.cast(centered * scale * self.gamma + self.beta, features.dtype)

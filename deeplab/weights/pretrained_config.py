@@ -18,6 +18,7 @@ class PretrainedConfig:
     """How strided layers pad. "deeplab2" and "pytorch" pad both sides alike, and differ only in
     ConvNeXt, which PyTorch does not pad. "same" is TensorFlow's, which goes by the size."""
     hard_gates: bool = False  # Whether MobileNetV3 gates with the paper's hard sigmoid.
+    antialias: bool = False  # Whether a transformer's position embeddings are resized with it.
 
     @classmethod
     def parse(cls, text: bytes) -> tuple[str, Self]:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ class Rule(NamedTuple):
     source: str
     target: str | None  # None skips the tensor on purpose; the report still lists it.
     axes: tuple[int | None, ...] = ()  # The transposition; None inserts an axis.
+    edit: Callable[[np.ndarray], np.ndarray] = np.asarray  # What comes before that.
 
     def apply(self, name: str) -> "Rule | None":
         """This rule with its numbers filled in, if it matches the whole of `name`."""
@@ -29,20 +30,18 @@ class Rule(NamedTuple):
         target = self.target and _SLOT.sub(
             lambda slot: str(int(match[slot[1]]) + int(slot[2] or 0)), self.target
         )
-        return Rule(name, target, self.axes)
+        return self._replace(source=name, target=target)
 
     def convert(self, values: np.ndarray) -> np.ndarray:
         """A tensor of another rank is left as it is, to be reported by its shape."""
-        order = [axis for axis in self.axes if axis is not None]
+        values, order = self.edit(values), [axis for axis in self.axes if axis is not None]
         if len(order) != values.ndim:
             return values
         new_axes = [place for place, axis in enumerate(self.axes) if axis is None]
         return np.expand_dims(values.transpose(order), new_axes)
 
     def convert_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        if sum(axis is not None for axis in self.axes) != len(shape):
-            return shape
-        return tuple(1 if axis is None else shape[axis] for axis in self.axes)
+        return self.convert(np.broadcast_to(np.int8(0), shape)).shape
 
 
 class Scheme(NamedTuple):
@@ -57,15 +56,11 @@ class Scheme(NamedTuple):
     conventions: PretrainedConfig = PYTORCH_IMAGENET
     architectures: str = ".*"  # A pattern for timm's name of the network, where the file has one.
 
-    def translate(self, names: Iterable[str]) -> list[Rule]:
-        """One filled-in rule for each name that the table knows."""
+    def translate(self, names: Collection[str]) -> list[Rule]:
+        """The rules that match, filled in. Of two with one target, the later is to count."""
         heads = [Rule(name + leaf, None) for _, name in self.classifier for leaf in _LEAVES]
-        table, known = [*self.rules, *heads], []
-        for name in names:
-            matches = [filled for rule in table if (filled := rule.apply(name))]
-            assert len(matches) <= 1, f"{name} matches several rules: {matches}"
-            known += matches
-        return known
+        filled = (rule.apply(name) for rule in [*self.rules, *heads] for name in names)
+        return list(filter(None, filled))
 
 
 _LEAVES = (".weight", ".bias", "/kernel", "/bias")
@@ -96,6 +91,10 @@ def pytorch_linear(source: str, target: str, axes: tuple[int, ...] = OIHW_TO_HWI
         Rule(f"{source}.weight", f"{target}/kernel", axes),
         Rule(f"{source}.bias", f"{target}/bias"),
     ]
+
+
+def pytorch_layer_norm(source: str, target: str) -> list[Rule]:
+    return [Rule(f"{source}.weight", f"{target}/gamma"), Rule(f"{source}.bias", f"{target}/beta")]
 
 
 def keras_conv_norm(conv: str, norm: str, target: str) -> list[Rule]:
