@@ -39,7 +39,15 @@ def main(annotations: str, scratch: str, steps: str) -> None:
             rows = {key: content[key][part] for key in ("images", "annotations")}
             (data / f"{split}.json").write_text(json.dumps(content | rows))
         splits = ("--train", data / "train.json", "--val", data / "val.json")
-        deeplab("init", *splits, "--images", data / "images", "--output", config)
+        deeplab(
+            "init",
+            *splits,
+            "--images",
+            data / "images",
+            "--output",
+            config,
+            "--recipe=panoptic_deeplab",
+        )
         length = f"trainer_options.solver_options.training_number_of_steps={steps}"
         overrides = (f"--override={length}", f"--override=evaluator_options.eval_interval={steps}")
         deeplab("train", "--config_file", config, "--model_dir", f"{scratch}/runs", *overrides)

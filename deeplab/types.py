@@ -25,6 +25,14 @@ class Batch(NamedTuple):
     label: tf.Tensor  # int32 [B, H, W]
 
 
+class EncodedBatch(NamedTuple):
+    """The same, with what a frozen transformer makes of the images."""
+
+    image: tf.Tensor
+    label: tf.Tensor
+    tokens: tf.Tensor  # float16 [B, H / 16, W / 16, C]
+
+
 class VideoBatch(NamedTuple):
     """The same for a video model. A frame's neighbour is the one before it or the one after."""
 
@@ -33,6 +41,9 @@ class VideoBatch(NamedTuple):
     neighbour_image: tf.Tensor
     neighbour_label: tf.Tensor
     depth: tf.Tensor | None = None  # int32 [B, H, W], in `DEPTH_UNITS`
+
+
+AnyBatch = Batch | EncodedBatch | VideoBatch
 
 
 class EvalBatch(NamedTuple):
@@ -54,10 +65,14 @@ class DenseOutputs(NamedTuple):
     frame_offset_map: tf.Tensor | None = None  # The same, to its centre in the frame before
     next_offset_map: tf.Tensor | None = None  # The same, from the next frame's pixels
     depth_pred: tf.Tensor | None = None  # [B, H, W], in metres
+    box_map: tf.Tensor | None = None  # [B, H, W, 4]: the instance's box, as `Boxes` encodes it
+    box_quality: tf.Tensor | None = None  # [B, H, W]: the logit of that box's expected IoU
 
 
 VECTOR_OUTPUTS = ("offset_map", "frame_offset_map", "next_offset_map")
 """The fields of `DenseOutputs` whose values change when the image is resized or mirrored."""
+
+MIRROR_SIGNS = {**dict.fromkeys(VECTOR_OUTPUTS, (1.0, -1.0)), "box_map": (1.0, -1.0, 1.0, 1.0)}
 
 
 class Masks(NamedTuple):
@@ -83,3 +98,4 @@ class LabelMaps(NamedTuple):
     class_score: tf.Tensor | None = None  # The probability of `category`, else of `semantic`.
     instance_score: tf.Tensor | None = None  # The confidence in `instance`.
     depth: tf.Tensor | None = None  # In metres.
+    segment_score: tf.Tensor | None = None  # The chance that the segment is right, once fitted.

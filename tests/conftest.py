@@ -59,3 +59,12 @@ def server(monkeypatch):
         threading.Thread(target=running.serve_forever, args=[0.01], daemon=True).start()
         yield running
         running.shutdown()
+
+
+@pytest.fixture
+def tiny_dino(monkeypatch):
+    """Makes `dinov2_small` three narrow blocks."""
+    from deeplab.backbones import dino
+
+    tiny = dino.VARIANTS["dinov2_small"]._replace(width=16, depth=3, heads=2)
+    monkeypatch.setitem(dino.VARIANTS, "dinov2_small", tiny)

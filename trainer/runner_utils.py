@@ -1,7 +1,7 @@
 """The runner's helpers that DeepLab2's users import, under the names that they know."""
 
 import functools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import keras
@@ -17,7 +17,7 @@ from deeplab.datasets.source import Source
 from deeplab.datasets.splits import open_source
 from deeplab.ops.resize import DEEPLAB_GRID, Grid
 from deeplab.pipeline import batches
-from deeplab.pipeline.options import create_augmentation, create_copy_paste
+from deeplab.pipeline.options import create_augmentation, create_copy_paste, create_echo
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from deeplab.protos.model_pb2 import ModelOptions
 from deeplab.weights.report import LoadReport
@@ -71,6 +71,7 @@ def create_dataset(
     first_step: int = 0,
     accumulation_steps: int = 1,
     steps_per_batch: int = 1,
+    encode: Callable[[tf.Tensor], tf.Tensor] | None = None,
     input_context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
     """Endless augmented `Batch`es for training, or one pass of `EvalBatch`es.
@@ -101,6 +102,8 @@ def create_dataset(
         steps_per_batch=steps_per_batch,
         keep_instances=keep_instances,
         copy_paste=create_copy_paste(dataset_config),
+        echo=create_echo(dataset_config),
+        encode=encode,
         context=input_context,
     )
 

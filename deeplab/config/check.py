@@ -15,6 +15,7 @@ AUTOAUGMENT_POLICIES = {  # The share of full strength that each name stands for
     "simple_classification_policy": 1.0,
     "simple_classification_policy_magnitude_scale_0.2": 0.2,
 }
+LAYERWISE_FIELDS = ("backbone_layer_decay", "backbone_tuned_blocks")
 RAW_FORMATS = ("two_channel_png", "three_channel_png", "two_channel_numpy_array")
 
 # The allowed values of numeric fields, by field name. Any number not listed must be 0 or more.
@@ -24,25 +25,25 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         lambda value: value > 0,
         """accumulation_steps aspp_channels atrous_rates
         backbone_layer_multiplier backbone_width_multiplier
-        base_learning_rate batch_size batchnorm_epsilon channels_project count crop_size
+        base_learning_rate batch_size batchnorm_epsilon channels channels_project count crop_size
         decoder_channels eval_interval eval_scales head_channels max_nonfinite_steps
         max_scale_factor max_thing_id min_scale_factor nms_kernel num_checkpoints_to_keep
         num_classes output_channels panoptic_label_divisor save_checkpoints_steps
         save_checkpoints_seconds
-        save_summaries_steps sigma size std stem_width_multiplier steps_per_loop
-        training_number_of_steps num_mask_slots pixel_decoder_depths
+        save_summaries_steps sigma size std stem_width_multiplier steps steps_per_loop times
+        training_number_of_steps max_objects num_mask_slots pixel_decoder_depths
         pixel_decoder_width_multiplier transformer_width_multiplier""",
     ),
     (
         "above 0 and at most 1",
         lambda value: 0 < value <= 1,
-        "drop_path_keep_prob transformer_drop_path_keep_prob top_k_percent",
+        "backbone_layer_decay drop_path_keep_prob transformer_drop_path_keep_prob top_k_percent",
     ),
     ("between 0 and 1", lambda value: 0 < value < 1, "share"),
     (
         "at least 0 and below 1",
         lambda v: 0 <= v < 1,
-        "aspp_dropout_rate batchnorm_momentum ema_decay",
+        "aspp_dropout_rate batchnorm_momentum dropout_rate ema_decay seed_quality",
     ),
     (
         "from 0 to 1",
@@ -51,7 +52,11 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         transformer_class_confidence_threshold transformer_class_confidence_threshold_stuff
         transformer_class_confidence_threshold_thing""",
     ),
-    ("above 0, or -1 for all", lambda v: v > 0 or v == -1, "eval_steps keep_k_centers"),
+    (
+        "above 0, or -1 for all",
+        lambda v: v > 0 or v == -1,
+        "backbone_tuned_blocks eval_steps keep_k_centers",
+    ),
     ("-1 or more", lambda v: v >= -1, "continuous_eval_timeout use_sac_beyond_stride"),
     ("a number", math.isfinite, "black white id max_resize_value min_resize_value"),
 )
@@ -91,6 +96,8 @@ def check_trainer(trainer: ConfigValidator) -> None:
         solver.reject_if_set(
             "on a cosine schedule", "poly_learning_power", "poly_end_learning_rate"
         )
+    if not options.backbone_learning_rate_multiplier:
+        solver.reject_if_set("on a frozen backbone", *LAYERWISE_FIELDS)
     if options.use_gradient_clipping:
         solver.require(options.clip_gradient_norm > 0, "clip_gradient_norm", "must be above 0.")
     else:
@@ -104,6 +111,9 @@ def check_trainer(trainer: ConfigValidator) -> None:
 
 def check_evaluator(evaluator: ConfigValidator) -> None:
     evaluator.choice("raw_panoptic_format", RAW_FORMATS)
+    if evaluator.options.fit_thresholds:
+        fix = "would come before fit_thresholds. Remove either, or use `deeplab predict`."
+        evaluator.require(not evaluator.options.save_raw_predictions, "save_raw_predictions", fix)
 
 
 def check_split(split: ConfigValidator, *, training: bool) -> None:
@@ -117,11 +127,13 @@ def check_split(split: ConfigValidator, *, training: bool) -> None:
         if options.small_instance_weight != 1:
             split.warn_if_set(reason, "small_instance_weight")
     if not training:
-        split.reject_if_set("in evaluation", "augmentations")
+        split.reject_if_set("in evaluation", "augmentations", "echo")
         return
     split.require(
         options.decode_groundtruth_label, "decode_groundtruth_label", "training needs labels."
     )
+    if options.echo.times == 1:
+        split["echo"].reject_if_set("while `times` is 1", "steps", "cache_megabytes")
     augmentations = split["augmentations"]
     low, high = augmentations.options.min_scale_factor, augmentations.options.max_scale_factor
     augmentations.require(

@@ -24,6 +24,10 @@ class Segmentation(NamedTuple):
         classes, instances = np.divmod(ids, info.label_divisor)
         return cls(label, ids, classes, info.is_thing[classes] & (instances == 0))
 
+    def keeping(self, kept: np.ndarray) -> Self:
+        """The other segments become void."""
+        return self._replace(ids=self.ids[kept], classes=self.classes[kept], crowd=self.crowd[kept])
+
     def rows_of(self, values: np.ndarray) -> np.ndarray:
         """The table row of each pixel value; N for void."""
         order = np.append(np.argsort(self.ids), len(self.ids))

@@ -47,6 +47,8 @@ def trace(
             wrapped = tf.where(maps.instance > 0, (maps.instance - 1) % (divisor - 1) + 1, 0)
             named["panoptic_pred"] = maps.category * divisor + wrapped
             named |= {"instance_pred": maps.instance, "instance_scores": maps.instance_score}
+        if maps.segment_score is not None:
+            named["segment_scores"] = maps.segment_score
         if pixel_outputs:
             named |= model.pixel_outputs(outputs, prepared.used_size, image_size)
         if maps.depth is not None:

@@ -1,4 +1,4 @@
-"""Photo -> resize and pad -> network -> post-processing -> tracking -> the photo's own size.
+"""Photo -> resize and pad -> network -> post-processing -> thresholds -> tracking -> own size.
 
 Its three stages are plain TensorFlow. A `Predictor` traces each by itself, so that one compiled
 network serves photos of every size; an export traces them together.
@@ -55,6 +55,7 @@ class Prepared(NamedTuple):
 class InferenceChain(Generic[Outputs]):
     def __init__(self, model: Method[Outputs, Any], settings: InferenceSettings) -> None:
         self._model, self._tracker = model, model.tracker
+        self._thresholds = model.thresholds
         self.resize = dataclasses.replace(settings.resize, grid=model.grid)
         self._scales, self._flip = tuple(settings.scales) or (1.0,), settings.flip
         self.postprocess: Callable[[Outputs, Size], LabelMaps] = model.postprocess
@@ -91,6 +92,8 @@ class InferenceChain(Generic[Outputs]):
         state: TrackerState,
         size: tf.Tensor,
     ) -> tuple[LabelMaps, TrackerState]:
+        if self._thresholds:
+            maps = self._thresholds(maps, prepared.used_size, self._model.info)
         if self._tracker:
             maps, state = self._tracker.track(prepared.frame, outputs, maps, state)
         return restore_size(maps, prepared.used_size, size, self._model.grid), state

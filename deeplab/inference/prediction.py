@@ -81,13 +81,18 @@ class Prediction:
 
     @functools.cached_property
     def scores(self) -> np.ndarray:
-        """Per segment: its mean class probability, times a thing's mean instance confidence."""
+        """Per segment: its chance of being right, if the model has fitted thresholds.
+
+        Else its mean class probability, times a thing's mean instance confidence.
+        """
         ids = self.panoptic.ravel()
         area = np.bincount(ids)[1:]
 
         def mean(values: object) -> np.ndarray:
             return np.bincount(ids, np.asarray(values).ravel())[1:] / area
 
+        if self.maps.segment_score is not None:
+            return mean(self.maps.segment_score)
         if not self.is_panoptic:
             return mean(self.maps.class_score)
         is_thing = self.info.is_thing[self.segmentation.classes]

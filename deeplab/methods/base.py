@@ -19,8 +19,9 @@ from deeplab.methods.starter import Budget, Recipe, StarterData
 from deeplab.ops.precision import POLICIES, resolve_precision
 from deeplab.ops.resize import Grid
 from deeplab.pipeline.targets import TargetOptions
+from deeplab.postprocess.thresholds import Thresholds
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.types import Batch, LabelMaps, Size, VideoBatch
+from deeplab.types import AnyBatch, LabelMaps, Size
 
 Outputs = TypeVar("Outputs", bound=tuple[object, ...])
 Targets = TypeVar("Targets", bound=tuple[object, ...])
@@ -78,6 +79,7 @@ class ParameterGroup:
     title: str
     variables: dict[str, keras.Variable]
     multiplier: float  # Of the learning rate.
+    shares: dict[str, float] = dataclasses.field(default_factory=dict)  # Of that rate, if not 1.
 
     @property
     def parameters(self) -> int:
@@ -97,6 +99,9 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
     class_count_field: ClassVar[str] = "custom.num_classes"
     """The path, within `ModelOptions`, of the field that holds the number of classes."""
 
+    starter_backbones: ClassVar[tuple[str, str]] = ("resnet18", "resnet50_standard")
+    """What `deeplab init` gives it on a CPU, and on a GPU."""
+
     overflows: ClassVar[Mapping[str, str]] = {}
     """Ways in which an image can hold more than the method has room for, each with advice."""
 
@@ -109,6 +114,7 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
         """Takes a config that has been checked."""
         self._config, self.info = config, info
         self.bands = Bands.of(config.model_options.photos)
+        self.thresholds: Thresholds | None = None  # They come with trained weights.
         keras.utils.set_random_seed(config.trainer_options.seed)
         previous = keras.config.dtype_policy()
         self.precision = resolve_precision(config.trainer_options.precision)
@@ -178,7 +184,7 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
         """What `losses` compares the outputs with, from int32 [B, H, W] labels."""
 
     def input_and_targets(
-        self, batch: Batch | VideoBatch, options: TargetOptions
+        self, batch: AnyBatch, options: TargetOptions
     ) -> tuple[tf.Tensor, Targets]:
         """For a training step."""
         return batch.image, self.targets(batch.label, options)
@@ -192,15 +198,22 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
         return []
 
     def parameter_groups(self, backbone_multiplier: float) -> tuple[ParameterGroup, ParameterGroup]:
-        """The head's, and that of the variables that come pretrained."""
+        """The head's, and that of the variables that come pretrained, less any frozen blocks."""
         head, backbone = (
             ParameterGroup("head", {}, 1.0),
             ParameterGroup("backbone", {}, backbone_multiplier),
         )
+        encoder, solver = self.network.encoder, self._config.trainer_options.solver_options
         for key, variable in self.network.variables_by_key().items():
-            if variable.trainable:
-                pretrained = key.startswith("encoder/") and self.network.encoder.is_pretrained(key)
-                (backbone if pretrained else head).variables[key] = variable
+            if not variable.trainable:
+                continue
+            if not (key.startswith("encoder/") and encoder.is_pretrained(key)):
+                head.variables[key] = variable
+                continue
+            blocks_above = encoder.depth - encoder.layer_of(key)
+            if not 0 < solver.backbone_tuned_blocks <= blocks_above:
+                backbone.variables[key] = variable
+                backbone.shares[key] = solver.backbone_layer_decay**blocks_above
         return head, backbone
 
     # ---- Inference ----

@@ -2,6 +2,7 @@
 
 from deeplab.errors import ConfigError, suggest
 from deeplab.methods import (  # noqa: F401
+    box_deeplab,
     deeplab_v3,
     deeplab_v3_plus,
     kmax_deeplab,
@@ -15,7 +16,7 @@ from deeplab.protos.config_pb2 import ExperimentOptions
 
 __all__ = ["DEFAULT_RECIPE", "METHODS", "method_of"]
 
-DEFAULT_RECIPE = panoptic_deeplab.PanopticDeepLab.name
+DEFAULT_RECIPE = box_deeplab.BoxDeepLab.name
 
 
 def method_of(config: ExperimentOptions) -> type[Method]:

@@ -122,7 +122,7 @@ class KMaXDeepLab(MaskTransformer):
   transformer_drop_path_keep_prob: 1
   use_auxiliary_semantic_decoder: false
   instance_discrimination_sample_k: 512"""
-        solver = "\nbackbone_learning_rate_multiplier: 0.3"
+        solver = f"\n{budget.backbone_solver_options}"
         return cls.recipe_with(data, budget, before=budget.backbone_options, own=own, solver=solver)
 
     @property

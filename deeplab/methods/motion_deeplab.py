@@ -19,7 +19,7 @@ from deeplab.pipeline.targets import Instances, TargetOptions
 from deeplab.pipeline.video_targets import link_targets, noisy_centers
 from deeplab.postprocess.tracks import Things, Tracks, follow_centers
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.types import Batch, DenseOutputs, LabelMaps, Size, VideoBatch
+from deeplab.types import AnyBatch, DenseOutputs, LabelMaps, Size, VideoBatch
 
 MOTION_HEAD = builders.HeadName.of("motion_regression", Role.INSTANCES)
 
@@ -116,7 +116,7 @@ class MotionDeepLab(PanopticDeepLab):
         return tf.concat([*map(self.network.encoder.normalize, frames), heatmap / 127.5 - 1], -1)
 
     def input_and_targets(
-        self, batch: Batch | VideoBatch, options: TargetOptions
+        self, batch: AnyBatch, options: TargetOptions
     ) -> tuple[tf.Tensor, DenseTargets]:
         assert isinstance(batch, VideoBatch)
         current, previous = (Instances(m, self.info) for m in (batch.label, batch.neighbour_label))

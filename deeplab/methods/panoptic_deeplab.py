@@ -158,8 +158,7 @@ decoder {{
             'semantic_loss { name: "softmax_cross_entropy" top_k_percent: 0.5 }\n'
             'center_loss { name: "mse" weight: 50 }\n'
             'regression_loss { name: "l1" weight: 0.05 }' + losses,
-            solver=f"base_learning_rate: {budget.learning_rate}\n"
-            "backbone_learning_rate_multiplier: 0.3",
+            solver=f"base_learning_rate: {budget.learning_rate}\n{budget.backbone_solver_options}",
             scales=(0.7, 1.3),
             targets="# The width of the Gaussian that marks an object's centre.\n"
             f"sigma: {round(min(max(plan.object_side / 6, 3), 8))}",

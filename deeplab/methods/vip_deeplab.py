@@ -29,7 +29,7 @@ from deeplab.pipeline.video_targets import link_targets
 from deeplab.postprocess.centers import CenterGrouping, Centers, nearest_center
 from deeplab.postprocess.tracks import Things, Tracks, stitch
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.types import DEPTH_UNITS, Batch, DenseOutputs, LabelMaps, Size, VideoBatch
+from deeplab.types import DEPTH_UNITS, AnyBatch, DenseOutputs, LabelMaps, Size, VideoBatch
 from deeplab.visualize.fields import draw_heatmap
 
 DEPTH_HEAD = builders.HeadName.of("depth")
@@ -168,7 +168,7 @@ class ViPDeepLab(PanopticDeepLab):
         return tf.concat([*map(self.network.encoder.normalize, frames)], -1)
 
     def input_and_targets(
-        self, batch: Batch | VideoBatch, options: TargetOptions
+        self, batch: AnyBatch, options: TargetOptions
     ) -> tuple[tf.Tensor, DenseTargets]:
         assert isinstance(batch, VideoBatch)
         current, following = (Instances(m, self.info) for m in (batch.label, batch.neighbour_label))

@@ -32,3 +32,30 @@ class Overlap(NamedTuple):
         areas = table.sum(axis=1)[:-1], table.sum(axis=0)[:-1]
         segments = (side._replace(pixels=np.zeros((0, 0))) for side in (truth, prediction))
         return cls._make([*segments, table[:-1, :-1], *areas, table[-1, :-1]])
+
+    def unions(self) -> np.ndarray:
+        """[T, P], without what has no true label."""
+        return self.truth_area[:, None] + self.prediction_area - self.shared - self.on_void
+
+    def matches(self) -> np.ndarray:
+        """[T, P]: the pairs of one class whose IoU is above a half."""
+        return self._same_class() & ~self.truth.crowd[:, None] & (2 * self.shared > self.unions())
+
+    def excused(self) -> np.ndarray:
+        """[P]: the predictions that lie mostly on void, or on a crowd of their class."""
+        # Of several crowds of a class, COCO's official scorer heeds only the last one listed.
+        crowds = {self.truth.classes[row]: row for row in np.flatnonzero(self.truth.crowd)}
+        on_crowd = (self.shared * self._same_class())[list(crowds.values())].sum(axis=0)
+        return 2 * (self.on_void + on_crowd) > self.prediction_area
+
+    def keeping(self, kept: np.ndarray) -> Self:
+        """As if only the `kept` segments had been predicted."""
+        return self._replace(
+            prediction=self.prediction.keeping(kept),
+            shared=self.shared[:, kept],
+            prediction_area=self.prediction_area[kept],
+            on_void=self.on_void[kept],
+        )
+
+    def _same_class(self) -> np.ndarray:
+        return self.truth.classes[:, None] == self.prediction.classes

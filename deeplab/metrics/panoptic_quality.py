@@ -27,20 +27,13 @@ class PanopticQuality:
         self.false_negatives = np.zeros(info.num_classes, np.int64)
 
     def update(self, overlap: Overlap) -> None:
-        truth, prediction, shared, truth_area, prediction_area, on_void = overlap
-        same_class = truth.classes[:, None] == prediction.classes
-        union = truth_area[:, None] + prediction_area - shared - on_void
-        matches = same_class & ~truth.crowd[:, None] & (2 * shared > union)
-        rows, columns = np.nonzero(matches)
-        np.add.at(self.iou_sum, truth.classes[rows], shared[rows, columns] / union[rows, columns])
-        np.add.at(self.true_positives, truth.classes[rows], 1)
+        truth, prediction, matches = overlap.truth, overlap.prediction, overlap.matches()
+        classes = truth.classes[np.nonzero(matches)[0]]
+        np.add.at(self.iou_sum, classes, overlap.shared[matches] / overlap.unions()[matches])
+        np.add.at(self.true_positives, classes, 1)
         np.add.at(self.false_negatives, truth.classes[~matches.any(axis=1) & ~truth.crowd], 1)
-
-        # An unmatched prediction is excused if most of it lies on void or on its class's crowd.
-        # Of several crowds of a class, the official scorer heeds only the last one listed.
-        crowds = list({truth.classes[row]: row for row in np.flatnonzero(truth.crowd)}.values())
-        excused = 2 * (on_void + (shared * same_class)[crowds].sum(axis=0)) > prediction_area
-        np.add.at(self.false_positives, prediction.classes[~matches.any(axis=0) & ~excused], 1)
+        is_invented = ~matches.any(axis=0) & ~overlap.excused()
+        np.add.at(self.false_positives, prediction.classes[is_invented], 1)
 
     def quality(self, classes: Sequence[int]) -> Quality:
         weight = self.true_positives + (self.false_positives + self.false_negatives) / 2

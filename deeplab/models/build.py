@@ -7,8 +7,10 @@ from deeplab.errors import ConfigError, error_context
 from deeplab.methods.base import Method
 from deeplab.methods.catalog import method_of
 from deeplab.models.validate import check_config, match_class_count
+from deeplab.postprocess.thresholds import Thresholds
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.runs.folder import RunFolder
+from deeplab.weights.report import LoadReport
 
 
 def build_model(config: ExperimentOptions, info: DatasetInfo) -> Method:
@@ -22,9 +24,17 @@ def load_model(config: ExperimentOptions, checkpoint: str) -> Method:
     inherit_photo_options(config, RunFolder.holding(checkpoint))
     check_config(config)
     model = build_model(config, classes_in(config) or _classes_of_its_data(config))
-    items, backbone = model.network.checkpoint_items, config.model_options.backbone
-    load_for_config(checkpoint, items, backbone, complete=True, classes=model.info)
+    load_trained(model, config, checkpoint)
     return model
+
+
+def load_trained(model: Method, config: ExperimentOptions, checkpoint: str) -> LoadReport:
+    """With the checkpoint's thresholds, if it has some and the config asks for them."""
+    items, backbone = model.network.checkpoint_items, config.model_options.backbone
+    report = load_for_config(checkpoint, items, backbone, complete=True, classes=model.info)
+    if report.thresholds and config.evaluator_options.fit_thresholds:
+        model.thresholds = Thresholds.parse(report.thresholds, model.info)
+    return report
 
 
 def inherit_photo_options(config: ExperimentOptions, run: RunFolder | None) -> None:

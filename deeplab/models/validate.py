@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Collection
 
+from deeplab.backbones.base import Backbone
+from deeplab.backbones.catalog import BACKBONES
 from deeplab.backbones.loading import check_loading
 from deeplab.config import check
 from deeplab.config.validator import ConfigValidator
@@ -31,6 +33,7 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
     method_of(config).check(validator, training=check.TRAIN_SPLIT in splits)
     model = validator["model_options"]
     check_loading(model["backbone"])
+    _check_layerwise(validator)
     if not (model.options.initial_checkpoint or model.options.backbone.pretrained_weights):
         model["backbone"].reject_if_set(
             "without weights to load", "weight_renames", "weight_conventions"
@@ -53,6 +56,13 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
     return validator.notes
 
 
+def _check_layerwise(validator: ConfigValidator) -> None:
+    name = validator.options.model_options.backbone.name
+    solver = validator["trainer_options"]["solver_options"]
+    if name in BACKBONES and BACKBONES[name].build.layer_of is Backbone.layer_of:
+        solver.reject_if_set(f"on {name}, which is not a transformer", *check.LAYERWISE_FIELDS)
+
+
 def _check_frames(validator: ConfigValidator, splits: Collection[str]) -> None:
     method = method_of(validator.options)
     wanted = method.inputs(validator.options)._asdict()
@@ -62,7 +72,7 @@ def _check_frames(validator: ConfigValidator, splits: Collection[str]) -> None:
             validator[split].require(getattr(validator[split].options, name) == value, name, reason)
     if any(wanted.values()):
         validator["evaluator_options"].reject_if_set(
-            f"in {method.title}, which tracks", "iou_tracker"
+            f"in {method.title}, which tracks", "iou_tracker", "fit_thresholds"
         )
         validator[check.TRAIN_SPLIT]["augmentations"].reject_if_set(
             "on video", "panoptic_copy_paste"

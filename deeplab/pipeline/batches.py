@@ -15,8 +15,9 @@ from deeplab.ops.randomness import derive
 from deeplab.ops.xla import start_xla
 from deeplab.pipeline.augment import Augmentation
 from deeplab.pipeline.copy_paste import PADDING, CopyPaste
+from deeplab.pipeline.echo import Echo
 from deeplab.pipeline.exit_gate import exit_gate
-from deeplab.types import Batch, EvalBatch, VideoBatch
+from deeplab.types import AnyBatch, Batch, EncodedBatch, EvalBatch, VideoBatch
 
 _FAULT = re.compile(r"<data fault ([0-9a-f]+)>")
 _NAME = tf.TensorSpec([], tf.string)
@@ -33,18 +34,21 @@ def training_batches(
     steps_per_batch: int = 1,
     keep_instances: bool = True,
     copy_paste: CopyPaste | None = None,
+    echo: Echo | None = None,
+    encode: Callable[[tf.Tensor], tf.Tensor] | None = None,
     context: tf.distribute.InputContext | None = None,
 ) -> tf.data.Dataset:
     """An endless stream of `Batch`es, each holding one replica's share of `steps_per_batch` steps.
 
     The n-th crop of a run depends only on `seed` and n. So a resumed run continues the stream
     from `first_step` at no cost, and any number of workers together read the same stream.
+    With `encode`, which gives one image's tokens, the batches are `EncodedBatch`es.
     """
     context = context or tf.distribute.InputContext()
     info = source.info
     start_xla()  # Cropping is compiled.
 
-    def crop_at(position: tf.Tensor) -> Batch | VideoBatch:
+    def crop_at(position: tf.Tensor) -> AnyBatch:
         crop_seed = derive(tf.constant([seed, 0]), position)
         crop = augmentation(
             _draw(source, seed, 0, position), crop_seed, padding_label=info.void_label
@@ -53,11 +57,9 @@ def training_batches(
             whole, zoom = _draw(source, seed, 1, position), copy_paste.scale
             donor = augmentation(whole, derive(crop_seed, -1), padding_label=PADDING, zoom=zoom)
             crop = Batch(*copy_paste(crop, donor, info, derive(crop_seed, -2)))
-        return (
-            crop
-            if keep_instances
-            else crop._replace(label=crop.label - crop.label % info.label_divisor)
-        )
+        if not keep_instances:
+            crop = crop._replace(label=crop.label - crop.label % info.label_divisor)
+        return EncodedBatch(crop.image, crop.label, encode(crop.image)) if encode else crop
 
     share, replica_batch = (
         batch_size // context.num_input_pipelines,
@@ -67,7 +69,11 @@ def training_batches(
     own = (own + batch_size * np.arange(steps_per_batch)[:, None]).ravel()  # Replica by replica.
     steps = tf.data.Dataset.counter(first_step, steps_per_batch)
     positions = steps.map(_plain(lambda step: step * batch_size + own)).unbatch()
-    crops = positions.map(_plain(crop_at), tf.data.AUTOTUNE, deterministic=True)
+    if echo:
+        positions = positions.map(_plain(lambda position: echo.crop_number(position, seed)))
+    crops = positions.map(
+        _plain(echo.cached(crop_at) if echo else crop_at), tf.data.AUTOTUNE, deterministic=True
+    )
     batches = crops.batch(steps_per_batch * replica_batch, drop_remainder=True)
     # `repeat` shows a strategy that there is no end, for which it would check at every step.
     return batches.repeat().prefetch(tf.data.AUTOTUNE)

@@ -6,6 +6,7 @@ from deeplab.config.check import AUTOAUGMENT_POLICIES
 from deeplab.ops.resize import Grid
 from deeplab.pipeline.augment import Augmentation
 from deeplab.pipeline.copy_paste import CopyPaste
+from deeplab.pipeline.echo import Echo
 from deeplab.pipeline.geometry import ResizeAndPad, ResizeRule
 from deeplab.pipeline.targets import TargetOptions
 from deeplab.protos.dataset_pb2 import DatasetOptions
@@ -34,6 +35,15 @@ def create_copy_paste(options: DatasetOptions) -> CopyPaste | None:
         things=paste.panoptic_copy_paste_thing_option,
         stuff=paste.panoptic_copy_paste_stuff_option,
         void=paste.panoptic_copy_paste_void_option,
+    )
+
+
+def create_echo(options: DatasetOptions) -> Echo | None:
+    echo, megabytes = options.echo, options.echo.cache_megabytes
+    return (
+        Echo(echo.steps, echo.times, options.batch_size, megabytes << 20)
+        if echo.times > 1
+        else None
     )
 
 

@@ -37,6 +37,14 @@ class CenterTargets(NamedTuple):
     offset_weight: tf.Tensor  # [B, H, W]; 1 on instances
 
 
+class BoxTargets(NamedTuple):
+    classes: tf.Tensor  # int32 [B, H, W]; -1 on void
+    is_crowd: tf.Tensor  # bool [B, H, W]
+    slots: tf.Tensor  # int32 [B, H, W]: each pixel's instance in the tables below; 0 for none
+    boxes: tf.Tensor  # [B, slots, 4]: top, left, bottom, right
+    areas: tf.Tensor  # [B, slots]
+
+
 class ThingIdTargets(NamedTuple):
     mask: tf.Tensor  # int32 [B, H, W]: instances from 0 in reading order; -1 elsewhere
     classes: tf.Tensor  # int32 [B, max_things]; -1 past the last instance
@@ -68,9 +76,9 @@ class Instances:
         # Slot 0 of a class would be its crowd, so the first one can stand for "no instance".
         self.slots_per_image = max(len(info.thing_classes), 1) * info.label_divisor
         first_slots = (np.cumsum(info.is_thing, dtype=np.int32) - 1) * info.label_divisor
-        slots = tf.where(self.is_member, tf.gather(first_slots, self.classes) + numbers, 0)
+        self.slots = tf.where(self.is_member, tf.gather(first_slots, self.classes) + numbers, 0)
         self._batch, self.size = labels.shape[0], (labels.shape[1], labels.shape[2])
-        self._slots = slots + tf.range(self._batch)[:, None, None] * self.slots_per_image
+        self._slots = self.slots + tf.range(self._batch)[:, None, None] * self.slots_per_image
         self.areas = self.total(tf.ones_like(labels))
 
     def total(self, values: tf.Tensor) -> tf.Tensor:
@@ -93,10 +101,11 @@ class Instances:
         areas = tf.cast(tf.maximum(self.areas, 1), tf.float32)
         return tf.cast(tf.stack(totals, axis=-1), tf.float32) / areas[..., None]
 
-    def spans(self) -> tf.Tensor:
-        """[B, slots, 2]: the distance from each instance's first row and column to its last."""
-        spans = [-self.least(-values) - self.least(values) for values in self._grid()]
-        return tf.cast(tf.where(self.areas[..., None] > 0, tf.stack(spans, -1), 0), tf.float32)
+    def extremes(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """[B, slots, 2] each: an instance's first row and column, and its last. Zeros for none."""
+        ends = ([sign * self.least(sign * values) for values in self._grid()] for sign in (1, -1))
+        first, last = (tf.where(self.areas[..., None] > 0, tf.stack(end, -1), 0) for end in ends)
+        return tf.cast(first, tf.float32), tf.cast(last, tf.float32)
 
     def offsets_to(self, points: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
         """[B, H, W, 2]: from each `wanted` pixel to its instance's entry of [B, slots, 2]."""
@@ -133,6 +142,17 @@ def center_targets(instances: Instances, options: TargetOptions) -> CenterTarget
         heatmap_weight=tf.cast(labelled & ~instances.is_crowd, tf.float32),
         offsets=instances.offsets_to(centers, instances.is_member),
         offset_weight=tf.cast(instances.is_member, tf.float32),
+    )
+
+
+def box_targets(instances: Instances) -> BoxTargets:
+    first, last = instances.extremes()
+    return BoxTargets(
+        classes=tf.where(instances.classes == instances.info.ignore_label, -1, instances.classes),
+        is_crowd=instances.is_crowd,
+        slots=instances.slots,
+        boxes=tf.concat([first - 0.5, last + 0.5], axis=-1),
+        areas=tf.cast(instances.areas, tf.float32),
     )
 
 

@@ -33,7 +33,8 @@ def noisy_centers(instances: Instances, options: TargetOptions) -> tuple[tf.Tens
     present, last = instances.areas > 0, [side - 1.0 for side in instances.size]
     draws = uniform([*present.shape, 5], _NOISE_SALT)
     normal = tf.math.ndtri(tf.maximum(draws[..., :4], 1e-7))
-    reach = options.center_noise * instances.spans()
+    first, last = instances.extremes()
+    reach = options.center_noise * (last - first)
 
     def stray(points: tf.Tensor, noise: tf.Tensor) -> tf.Tensor:
         return tf.minimum(tf.maximum(tf.round(points + noise * reach), 0.0), last)

@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class DatasetOptions(_message.Message):
-    __slots__ = ("dataset", "file_pattern", "image_dir", "label_dir", "mask_kind", "mask_encoding", "class_attribute", "labels_ignore_exif", "decode_groundtruth_label", "generated_scenes", "holdout", "categories", "ignore_label", "panoptic_label_divisor", "batch_size", "crop_size", "min_resize_value", "max_resize_value", "resize_factor", "augmentations", "sigma", "increase_small_instance_weights", "small_instance_threshold", "small_instance_weight", "thing_id_mask_annotations", "max_thing_id", "use_two_frames", "use_next_frame", "use_depth", "cameras_to_use")
+    __slots__ = ("dataset", "file_pattern", "image_dir", "label_dir", "mask_kind", "mask_encoding", "class_attribute", "labels_ignore_exif", "decode_groundtruth_label", "generated_scenes", "holdout", "categories", "ignore_label", "panoptic_label_divisor", "batch_size", "crop_size", "min_resize_value", "max_resize_value", "resize_factor", "augmentations", "echo", "sigma", "increase_small_instance_weights", "small_instance_threshold", "small_instance_weight", "thing_id_mask_annotations", "max_thing_id", "use_two_frames", "use_next_frame", "use_depth", "cameras_to_use")
     class GeneratedScenes(_message.Message):
         __slots__ = ("count", "size", "seed", "frames")
         COUNT_FIELD_NUMBER: _ClassVar[int]
@@ -58,6 +58,15 @@ class DatasetOptions(_message.Message):
         autoaugment_policy_name: str
         panoptic_copy_paste: DatasetOptions.PanopticCopyPasteOptions
         def __init__(self, min_scale_factor: _Optional[float] = ..., max_scale_factor: _Optional[float] = ..., scale_factor_step_size: _Optional[float] = ..., autoaugment_policy_name: _Optional[str] = ..., panoptic_copy_paste: _Optional[_Union[DatasetOptions.PanopticCopyPasteOptions, _Mapping]] = ...) -> None: ...
+    class Echo(_message.Message):
+        __slots__ = ("steps", "times", "cache_megabytes")
+        STEPS_FIELD_NUMBER: _ClassVar[int]
+        TIMES_FIELD_NUMBER: _ClassVar[int]
+        CACHE_MEGABYTES_FIELD_NUMBER: _ClassVar[int]
+        steps: int
+        times: int
+        cache_megabytes: int
+        def __init__(self, steps: _Optional[int] = ..., times: _Optional[int] = ..., cache_megabytes: _Optional[int] = ...) -> None: ...
     DATASET_FIELD_NUMBER: _ClassVar[int]
     FILE_PATTERN_FIELD_NUMBER: _ClassVar[int]
     IMAGE_DIR_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +87,7 @@ class DatasetOptions(_message.Message):
     MAX_RESIZE_VALUE_FIELD_NUMBER: _ClassVar[int]
     RESIZE_FACTOR_FIELD_NUMBER: _ClassVar[int]
     AUGMENTATIONS_FIELD_NUMBER: _ClassVar[int]
+    ECHO_FIELD_NUMBER: _ClassVar[int]
     SIGMA_FIELD_NUMBER: _ClassVar[int]
     INCREASE_SMALL_INSTANCE_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     SMALL_INSTANCE_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
@@ -108,6 +118,7 @@ class DatasetOptions(_message.Message):
     max_resize_value: _containers.RepeatedScalarFieldContainer[int]
     resize_factor: int
     augmentations: DatasetOptions.AugmentationOptions
+    echo: DatasetOptions.Echo
     sigma: float
     increase_small_instance_weights: bool
     small_instance_threshold: int
@@ -118,4 +129,4 @@ class DatasetOptions(_message.Message):
     use_next_frame: bool
     use_depth: bool
     cameras_to_use: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, dataset: _Optional[str] = ..., file_pattern: _Optional[_Iterable[str]] = ..., image_dir: _Optional[str] = ..., label_dir: _Optional[str] = ..., mask_kind: _Optional[str] = ..., mask_encoding: _Optional[str] = ..., class_attribute: _Optional[str] = ..., labels_ignore_exif: bool = ..., decode_groundtruth_label: bool = ..., generated_scenes: _Optional[_Union[DatasetOptions.GeneratedScenes, _Mapping]] = ..., holdout: _Optional[_Union[DatasetOptions.Holdout, _Mapping]] = ..., categories: _Optional[_Iterable[_Union[DatasetOptions.Category, _Mapping]]] = ..., ignore_label: _Optional[int] = ..., panoptic_label_divisor: _Optional[int] = ..., batch_size: _Optional[int] = ..., crop_size: _Optional[_Iterable[int]] = ..., min_resize_value: _Optional[_Iterable[int]] = ..., max_resize_value: _Optional[_Iterable[int]] = ..., resize_factor: _Optional[int] = ..., augmentations: _Optional[_Union[DatasetOptions.AugmentationOptions, _Mapping]] = ..., sigma: _Optional[float] = ..., increase_small_instance_weights: bool = ..., small_instance_threshold: _Optional[int] = ..., small_instance_weight: _Optional[float] = ..., thing_id_mask_annotations: bool = ..., max_thing_id: _Optional[int] = ..., use_two_frames: bool = ..., use_next_frame: bool = ..., use_depth: bool = ..., cameras_to_use: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, dataset: _Optional[str] = ..., file_pattern: _Optional[_Iterable[str]] = ..., image_dir: _Optional[str] = ..., label_dir: _Optional[str] = ..., mask_kind: _Optional[str] = ..., mask_encoding: _Optional[str] = ..., class_attribute: _Optional[str] = ..., labels_ignore_exif: bool = ..., decode_groundtruth_label: bool = ..., generated_scenes: _Optional[_Union[DatasetOptions.GeneratedScenes, _Mapping]] = ..., holdout: _Optional[_Union[DatasetOptions.Holdout, _Mapping]] = ..., categories: _Optional[_Iterable[_Union[DatasetOptions.Category, _Mapping]]] = ..., ignore_label: _Optional[int] = ..., panoptic_label_divisor: _Optional[int] = ..., batch_size: _Optional[int] = ..., crop_size: _Optional[_Iterable[int]] = ..., min_resize_value: _Optional[_Iterable[int]] = ..., max_resize_value: _Optional[_Iterable[int]] = ..., resize_factor: _Optional[int] = ..., augmentations: _Optional[_Union[DatasetOptions.AugmentationOptions, _Mapping]] = ..., echo: _Optional[_Union[DatasetOptions.Echo, _Mapping]] = ..., sigma: _Optional[float] = ..., increase_small_instance_weights: bool = ..., small_instance_threshold: _Optional[int] = ..., small_instance_weight: _Optional[float] = ..., thing_id_mask_annotations: bool = ..., max_thing_id: _Optional[int] = ..., use_two_frames: bool = ..., use_next_frame: bool = ..., use_depth: bool = ..., cameras_to_use: _Optional[_Iterable[str]] = ...) -> None: ...

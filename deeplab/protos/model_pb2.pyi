@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ModelOptions(_message.Message):
-    __slots__ = ("backbone", "decoder", "deeplab_v3", "deeplab_v3_plus", "panoptic_deeplab", "motion_deeplab", "max_deeplab", "vip_deeplab", "kmax_deeplab", "custom", "photos", "initial_checkpoint", "initial_checkpoint_dataset", "restore_semantic_last_layer_from_initial_checkpoint", "restore_instance_last_layer_from_initial_checkpoint")
+    __slots__ = ("backbone", "decoder", "deeplab_v3", "deeplab_v3_plus", "panoptic_deeplab", "motion_deeplab", "max_deeplab", "vip_deeplab", "kmax_deeplab", "custom", "box_deeplab", "photos", "initial_checkpoint", "initial_checkpoint_dataset", "restore_semantic_last_layer_from_initial_checkpoint", "restore_instance_last_layer_from_initial_checkpoint")
     class BackboneOptions(_message.Message):
         __slots__ = ("name", "output_stride", "pretrained_weights", "use_squeeze_and_excite", "drop_path_keep_prob", "drop_path_schedule", "stem_width_multiplier", "backbone_width_multiplier", "backbone_layer_multiplier", "use_sac_beyond_stride", "transformer_width_multiplier", "weight_renames", "weight_conventions")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -120,6 +120,19 @@ class ModelOptions(_message.Message):
         pixel_decoder_width_multiplier: float
         transformer_width_multiplier: float
         def __init__(self, pixel_space_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., auxiliary_low_level: _Optional[_Iterable[_Union[LowLevelOptions, _Mapping]]] = ..., auxiliary_semantic_head: _Optional[_Union[HeadOptions, _Mapping]] = ..., instance_discrimination_sample_k: _Optional[int] = ..., instance_discrimination_sample_temperature: _Optional[float] = ..., semantic_sample_k: _Optional[int] = ..., semantic_sample_temperature: _Optional[float] = ..., num_mask_slots: _Optional[int] = ..., use_auxiliary_semantic_decoder: bool = ..., pixel_decoder_depths: _Optional[_Iterable[int]] = ..., transformer_depths: _Optional[_Iterable[int]] = ..., transformer_drop_path_keep_prob: _Optional[float] = ..., pixel_decoder_width_multiplier: _Optional[float] = ..., transformer_width_multiplier: _Optional[float] = ...) -> None: ...
+    class BoxDeepLabOptions(_message.Message):
+        __slots__ = ("num_classes", "channels", "dropout_rate", "max_objects", "seed_quality")
+        NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
+        CHANNELS_FIELD_NUMBER: _ClassVar[int]
+        DROPOUT_RATE_FIELD_NUMBER: _ClassVar[int]
+        MAX_OBJECTS_FIELD_NUMBER: _ClassVar[int]
+        SEED_QUALITY_FIELD_NUMBER: _ClassVar[int]
+        num_classes: int
+        channels: int
+        dropout_rate: float
+        max_objects: int
+        seed_quality: float
+        def __init__(self, num_classes: _Optional[int] = ..., channels: _Optional[int] = ..., dropout_rate: _Optional[float] = ..., max_objects: _Optional[int] = ..., seed_quality: _Optional[float] = ...) -> None: ...
     class CustomOptions(_message.Message):
         __slots__ = ("name", "num_classes", "options")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -139,6 +152,7 @@ class ModelOptions(_message.Message):
     VIP_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     KMAX_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     CUSTOM_FIELD_NUMBER: _ClassVar[int]
+    BOX_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     PHOTOS_FIELD_NUMBER: _ClassVar[int]
     INITIAL_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     INITIAL_CHECKPOINT_DATASET_FIELD_NUMBER: _ClassVar[int]
@@ -154,12 +168,13 @@ class ModelOptions(_message.Message):
     vip_deeplab: ModelOptions.PanopticDeeplabOptions
     kmax_deeplab: ModelOptions.KMaXDeepLabOptions
     custom: ModelOptions.CustomOptions
+    box_deeplab: ModelOptions.BoxDeepLabOptions
     photos: PhotoOptions
     initial_checkpoint: str
     initial_checkpoint_dataset: str
     restore_semantic_last_layer_from_initial_checkpoint: bool
     restore_instance_last_layer_from_initial_checkpoint: bool
-    def __init__(self, backbone: _Optional[_Union[ModelOptions.BackboneOptions, _Mapping]] = ..., decoder: _Optional[_Union[DecoderOptions, _Mapping]] = ..., deeplab_v3: _Optional[_Union[ModelOptions.DeeplabV3Options, _Mapping]] = ..., deeplab_v3_plus: _Optional[_Union[ModelOptions.DeeplabV3PlusOptions, _Mapping]] = ..., panoptic_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., motion_deeplab: _Optional[_Union[ModelOptions.MotionDeepLabOptions, _Mapping]] = ..., max_deeplab: _Optional[_Union[ModelOptions.MaXDeepLabOptions, _Mapping]] = ..., vip_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., kmax_deeplab: _Optional[_Union[ModelOptions.KMaXDeepLabOptions, _Mapping]] = ..., custom: _Optional[_Union[ModelOptions.CustomOptions, _Mapping]] = ..., photos: _Optional[_Union[PhotoOptions, _Mapping]] = ..., initial_checkpoint: _Optional[str] = ..., initial_checkpoint_dataset: _Optional[str] = ..., restore_semantic_last_layer_from_initial_checkpoint: bool = ..., restore_instance_last_layer_from_initial_checkpoint: bool = ...) -> None: ...
+    def __init__(self, backbone: _Optional[_Union[ModelOptions.BackboneOptions, _Mapping]] = ..., decoder: _Optional[_Union[DecoderOptions, _Mapping]] = ..., deeplab_v3: _Optional[_Union[ModelOptions.DeeplabV3Options, _Mapping]] = ..., deeplab_v3_plus: _Optional[_Union[ModelOptions.DeeplabV3PlusOptions, _Mapping]] = ..., panoptic_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., motion_deeplab: _Optional[_Union[ModelOptions.MotionDeepLabOptions, _Mapping]] = ..., max_deeplab: _Optional[_Union[ModelOptions.MaXDeepLabOptions, _Mapping]] = ..., vip_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., kmax_deeplab: _Optional[_Union[ModelOptions.KMaXDeepLabOptions, _Mapping]] = ..., custom: _Optional[_Union[ModelOptions.CustomOptions, _Mapping]] = ..., box_deeplab: _Optional[_Union[ModelOptions.BoxDeepLabOptions, _Mapping]] = ..., photos: _Optional[_Union[PhotoOptions, _Mapping]] = ..., initial_checkpoint: _Optional[str] = ..., initial_checkpoint_dataset: _Optional[str] = ..., restore_semantic_last_layer_from_initial_checkpoint: bool = ..., restore_instance_last_layer_from_initial_checkpoint: bool = ...) -> None: ...
 
 class PhotoOptions(_message.Message):
     __slots__ = ("bands", "use_bands", "black", "white")

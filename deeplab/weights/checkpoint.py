@@ -30,7 +30,7 @@ from deeplab.weights.tensor_file import TensorFile
 
 Variable: TypeAlias = keras.Variable | tf.Variable
 
-CONVENTIONS, CLASSES, THINGS = "conventions", "classes", "thing_classes"
+CONVENTIONS, CLASSES, THINGS, THRESHOLDS = "conventions", "classes", "thing_classes", "thresholds"
 _GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
 

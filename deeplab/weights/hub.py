@@ -52,7 +52,8 @@ def fetch_file(repository: str, names: Sequence[str], revision: str | None = Non
                 cause = str(error.__cause__ if is_offline and error.__cause__ else error).strip()
                 raise WeightsError(
                     f"{name} could not be downloaded from the hub: {cause.partition(chr(10))[0]}\n"
-                    f"Try again. Or put the files of huggingface.co/{repository} into a folder, "
-                    "and name that folder instead."
+                    f"Try again. Or bring {name} and the .json files from "
+                    f"https://huggingface.co/{repository}/tree/{revision or 'main'}, put them into "
+                    f"a folder, and name that folder in place of hf://{repository}."
                 ) from None
     return None

@@ -11,7 +11,7 @@ from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import WeightsError, some_of
 from deeplab.layers.base import Role
 from deeplab.weights.adapt import Adaptation, Classes, adapt, widen_stem
-from deeplab.weights.checkpoint import CheckpointFile, Variable, roles_of, variables_of
+from deeplab.weights.checkpoint import THRESHOLDS, CheckpointFile, Variable, roles_of, variables_of
 from deeplab.weights.encoder import Encoder
 from deeplab.weights.mapping import Mapping, Renames, map_tensors
 from deeplab.weights.report import LoadReport
@@ -85,6 +85,10 @@ def load_weights(
     if isinstance(encoder, Encoder):
         report.conventions = dataclasses.replace(mapping.conventions, **conventions or {})
         encoder.adopt(report.conventions)
+        own = (key for key in report.missing if key.startswith("encoder/"))
+        report.fresh = [key for key in own if not encoder.is_pretrained(key)]
+    if isinstance(file, CheckpointFile) and (key := file.find(THRESHOLDS)):
+        report.thresholds = bytes(file.read(key))
     return report
 
 

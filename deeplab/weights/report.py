@@ -15,6 +15,7 @@ class LoadReport:
     source: str
     loaded: list[str] = dataclasses.field(default_factory=list)
     missing: list[str] = dataclasses.field(default_factory=list)  # In the model alone.
+    fresh: list[str] = dataclasses.field(default_factory=list)  # Of those, never pretrained.
     unused: list[str] = dataclasses.field(default_factory=list)  # In the file alone.
     skipped: list[str] = dataclasses.field(default_factory=list)  # In the file, and not weights.
     # key: (the shape in the file, the shape in the model)
@@ -22,6 +23,7 @@ class LoadReport:
     adapted: dict[str, str] = dataclasses.field(default_factory=dict)  # How, for some of `loaded`.
     class_layers: list[str] = dataclasses.field(default_factory=list)  # Of the model.
     conventions: PretrainedConfig | None = None
+    thresholds: bytes | None = None  # Of a trained model, as its checkpoint has them.
 
     @property
     def not_loaded(self) -> list[str]:
@@ -44,7 +46,8 @@ class LoadReport:
         sections = {
             "class layers of another size, which start fresh": [shapes[k] for k in class_layers],
             "of another shape": [shapes[key] for key in shapes if key not in class_layers],
-            "missing from the file": self.missing,
+            "that no pretrained weights have, which start fresh": self.fresh,
+            "missing from the file": [key for key in self.missing if key not in self.fresh],
             "unused in the file": self.unused,
         }
         for title, entries in sections.items():

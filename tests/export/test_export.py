@@ -9,9 +9,11 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from deeplab.errors import ExportError
-from deeplab.export import tflite
+from deeplab.export import onnx_file, saved_model, tflite
 from deeplab.export.write import export_model
+from deeplab.inference.predictor import Predictor
 from deeplab.methods.catalog import METHODS
+from deeplab.postprocess.thresholds import UNCHANGED, Thresholds
 from tests.support.models import lively_predictor, photo
 from tests.support.reference import slow_but
 
@@ -72,3 +74,28 @@ def test_an_export_that_differs_is_not_written(tmp_path, monkeypatch):
     with pytest.raises(ExportError, match="agrees with the trained one on only"):
         export_model(predictor, "tflite", f"{tmp_path}/model.tflite")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("kind", slow_but("onnx", ["onnx", "tflite", "saved_model"]))
+def test_the_default_model_exports_with_its_thresholds(kind, tmp_path, tiny_dino):
+    raw = lively_predictor('model_options.backbone={name: "dinov2_small"}', method="box_deeplab")
+    image, classes = photo((70, 100)), raw.model.info.num_classes
+    limit = np.mean(np.sort(raw(image).scores)[-4:-2])
+    raw.model.thresholds = Thresholds(
+        np.float32([UNCHANGED] * classes), np.full(classes, limit, "f4")
+    )
+    predictor = Predictor(raw.model, raw.settings)
+    path = tmp_path / "model"
+
+    export_model(predictor, kind, str(path), image.shape[:2])
+
+    if kind == "saved_model":
+        outputs = saved_model.load(str(path))(image)
+    else:
+        outputs = {"onnx": onnx_file, "tflite": tflite}[kind].load(path.read_bytes())(image)
+    prediction = predictor(image)
+    assert len(prediction.segments) < len(raw(image).segments)
+    assert agreement(outputs, prediction) >= 0.995
+    assert (
+        np.mean(abs(outputs["segment_scores"][0] - prediction.maps.segment_score) < 0.01) >= 0.995
+    )

@@ -46,6 +46,7 @@ MESSAGES["kmax_deeplab"] = f"""kmax_deeplab {{
       pixel_decoder_depths: [1, 1, 1, 1] pixel_decoder_width_multiplier: 0.01
       transformer_depths: [0, 1, 0] transformer_width_multiplier: 0.01
     }}"""
+MESSAGES["box_deeplab"] = "box_deeplab { channels: 4 dropout_rate: 0.1 }"
 MESSAGES["toy"] = 'custom { name: "toy" }'  # See tests/plugins. The quickest by far.
 BACKBONES = {
     "max_deeplab": '"max_deeplab_s" transformer_width_multiplier: 0.03 drop_path_keep_prob: 0.8',
@@ -56,6 +57,7 @@ LOSSES = {
     "panoptic_deeplab": 'center_loss { name: "mse" } regression_loss { name: "l1" }',
     "max_deeplab": MASK_LOSSES,
     "kmax_deeplab": MASK_LOSSES,
+    "box_deeplab": "dice_loss {} box_loss {} quality_loss {}",
 }
 LOSSES["motion_deeplab"] = LOSSES["panoptic_deeplab"] + ' motion_loss { name: "l1" }'
 LOSSES["vip_deeplab"] = (
@@ -67,6 +69,9 @@ NARROWING = (
     "stem_width_multiplier: 0.0625 backbone_width_multiplier: 0.03125 "
     "backbone_layer_multiplier: 0.34"
 )
+DECODER = (
+    'decoder { feature_key: "res5" aspp_channels: 8 decoder_channels: 8 atrous_rates: [1, 2, 3] }'
+)
 TINY = """
 experiment_name: "tiny"
 model_options {{
@@ -74,7 +79,7 @@ model_options {{
     name: {backbone}
     {narrowing}
   }}
-  decoder {{ feature_key: "res5" aspp_channels: 8 decoder_channels: 8 atrous_rates: [1, 2, 3] }}
+  {decoder}
   {method}
 }}
 trainer_options {{
@@ -93,6 +98,7 @@ def tiny_text(method="panoptic_deeplab"):
     text = TINY.format(
         backbone=BACKBONES.get(method, '"resnet50"'),
         narrowing="" if method == "toy" else NARROWING,
+        decoder="" if method == "box_deeplab" else DECODER,
         method=MESSAGES[method],
         losses=LOSSES.get(method, ""),
     )

@@ -23,6 +23,10 @@ def define(values: flags.FlagValues) -> None:
     define_dataset_flags(values)
     flags.DEFINE_list("bands", [], "The bands to learn from, counted from 1. Default: all.", values)
     flags.DEFINE_string("recipe", "", "A method of docs/models.md, if not the default.", values)
+    flags.DEFINE_string("backbone", "", "Another backbone, by name or by its weights.", values)
+    flags.DEFINE_float(
+        "minutes", None, "How long training may take on this computer.", flag_values=values
+    )
     flags.DEFINE_string("output", None, "The config file to write.", values, required=True)
 
 
@@ -32,11 +36,15 @@ def run(values: flags.FlagValues) -> None:
 
     if not all(band.isdecimal() and 0 < int(band) < 2**16 for band in map(str.strip, values.bands)):
         raise ConfigError(f"--bands {','.join(values.bands)} is not numbers from 1, such as 4,3,2.")
+    if values.minutes is not None and not 0 < values.minutes < 1e6:
+        raise ConfigError(f"--minutes {values.minutes:g} is not a length of time, such as 10.")
     write_starter_config(
         values.output,
         train=values.train,
         val=values.val,
         reading=DatasetFlags.parse(values),
         recipe=values.recipe,
+        backbone=values.backbone,
+        minutes=values.minutes,
         bands=[int(band) for band in values.bands],
     )

@@ -106,6 +106,7 @@ class Evaluator(orbit.StandardEvaluator):
 
     def eval_end(self, state: Accumulator) -> dict[str, float]:
         self.eval_reduce(state, self._exchange(iter([[]])))
+        self._workers.on_chief(state.fit_thresholds)
         return {}
 
     def _start(self) -> None:

@@ -20,9 +20,11 @@ from deeplab.metrics.panoptic_quality import PanopticQuality
 from deeplab.metrics.tubes import Shared, TrackingQuality, VideoPanopticQuality, count_shared
 from deeplab.ops.randomness import seeded
 from deeplab.pipeline.options import create_target_options
+from deeplab.postprocess.thresholds import Thresholds
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from deeplab.protos.evaluator_pb2 import EvaluatorOptions
 from deeplab.types import DEPTH_UNITS
+from trainer.evaluation.calibration import Candidates, cross_fit, fit
 from trainer.evaluation.digest import ValidationDigest, example_digest
 from trainer.evaluation.raw_predictions import RawEncoder
 from trainer.reporting import tables
@@ -41,6 +43,7 @@ class ImageResult:
     confusion: np.ndarray | None = None
     overlap: Overlap | None = None
     scores: np.ndarray | None = None  # Of the predicted segments.
+    candidates: Candidates | None = None  # If thresholds are yet to choose among them.
     sequence: str | None = None
     tubes: Shared | None = None
     depth: DepthErrors | None = None
@@ -90,13 +93,15 @@ class ImageEvaluator:
         if prediction.is_panoptic:
             result.overlap = Overlap.between(truth, prediction.segmentation)
             result.scores = prediction.scores
+            if self._options.fit_thresholds and not self._model.thresholds:
+                area_scale = np.prod(inference.used_size) / example.label.size
+                result.candidates = Candidates.of(result.overlap, result.scores, area_scale)
             if prediction.tracks is not None:
                 result.tubes = count_shared(result.overlap, prediction.tracks)
             if prediction.depth is not None:
                 depth = read_depth(self._source, result.index, classes.shape) / DEPTH_UNITS
                 result.depth = DepthErrors.between(depth, prediction.depth)
-            (own := PanopticQuality(info)).update(result.overlap)
-            score = own.result()["pq"]
+            score = _image_quality(result.overlap, info)
         else:
             true, predicted, pixels = result.confusion
             labelled = pixels[true != info.ignore_label].sum()
@@ -104,7 +109,9 @@ class ImageEvaluator:
             score = right / labelled if labelled else None
         if score is not None:
             segments = (truth, prediction.segmentation)
-            result.scored = ScoredExample(score, example.name, prediction.image, *segments)
+            result.scored = ScoredExample(
+                score, example.name, prediction.image, *segments, result.index
+            )
         if self._model.loss_names:
             label = self._predictor.chain.resize.label(tf.constant(example.label), info.void_label)
             losses = self._losses(label, inference.outputs)
@@ -131,6 +138,8 @@ class Accumulator:
         self._losses: dict[str, float] = collections.defaultdict(float)
         self._tracking, self._video = TrackingQuality(info), VideoPanopticQuality(info)
         self._depth = DepthQuality()
+        self._info, self._undecided = info, list[ImageResult]()
+        self.thresholds: Thresholds | None = None
         self._has_classes = self._has_segments = self._has_tubes = self._has_depth = False
 
     def add(self, result: ImageResult) -> None:
@@ -139,10 +148,10 @@ class Accumulator:
         if result.confusion is not None:
             self._has_classes = True
             self._iou.update(result.confusion)
-        if result.overlap and result.scores is not None:
-            self._has_segments = True
-            self._quality.update(result.overlap)
-            self._precision.update(result.overlap, result.scores, result.index)
+        if result.candidates:
+            self._undecided.append(dataclasses.replace(result, scored=None, pictures={}, files={}))
+        elif result.overlap and result.scores is not None:
+            self._add_segments(result.index, result.overlap, result.scores)
         if result.tubes is not None and result.sequence is not None:
             self._has_tubes = True
             self._tracking.update(result.sequence, result.tubes)
@@ -156,6 +165,25 @@ class Accumulator:
             self.gallery.offer(result.scored)
         if result.pictures:
             self.pictures[result.index] = result.pictures
+
+    def fit_thresholds(self) -> None:
+        """Once all images are in. Each is scored under thresholds that others have set."""
+        results = sorted(self._undecided, key=lambda result: result.index)
+        if not (images := [result.candidates for result in results if result.candidates]):
+            return
+        self.thresholds, fits = fit(images, self._info), cross_fit(images, self._info)
+        for result, image, thresholds in zip(results, images, fits, strict=True):
+            assert result.overlap
+            chances = image.chances(thresholds)
+            kept = chances >= thresholds.least_chance[image.classes]
+            overlap = result.overlap.keeping(kept)
+            self._add_segments(result.index, overlap, chances[kept])
+            self.gallery.revise(result.index, kept, _image_quality(overlap, self._info))
+
+    def _add_segments(self, index: int, overlap: Overlap, scores: np.ndarray) -> None:
+        self._has_segments = True
+        self._quality.update(overlap)
+        self._precision.update(overlap, scores, index)
 
     def scores(self, *, detailed_ap: bool) -> dict[str, float | None]:
         """Fractions, and None where undefined."""
@@ -174,3 +202,8 @@ class Accumulator:
         if self._has_segments:
             return tables.quality_table(self._quality, self._iou.per_class())
         return tables.iou_table(self._iou) if self._has_classes else None
+
+
+def _image_quality(overlap: Overlap, info: DatasetInfo) -> float | None:
+    (quality := PanopticQuality(info)).update(overlap)
+    return quality.result()["pq"]

@@ -41,6 +41,8 @@ _FREE_FIELDS = (
     "drop_path",
     "dropout",
     "_sample_",
+    "max_objects",
+    "seed_quality",
 )
 _RANGE = r"model_options\.photos\.(black|white)"
 _PLACES = ("file_pattern", "image_dir", "label_dir", "initial_checkpoint", "pretrained_weights")

@@ -10,6 +10,7 @@ import tensorflow as tf
 from deeplab.config.check import EVAL_SPLIT
 from deeplab.io import files
 from deeplab.methods.base import Method
+from deeplab.postprocess.thresholds import Thresholds
 from deeplab.runs import checkpoints, examples
 from deeplab.runs.folder import RunFolder
 from deeplab.runs.journal import Entry, Figures, Journal
@@ -17,6 +18,7 @@ from deeplab.runs.lock import RunLock, in_use
 from deeplab.weights.checkpoint import (
     CLASSES,
     THINGS,
+    THRESHOLDS,
     CheckpointFile,
     checkpoint_of,
     checkpoints_in,
@@ -142,7 +144,7 @@ class Recorder(contextlib.ExitStack):
                 before.write(folder.training_record_path)  # Format 1 has it only in its report.
             scored = self._experiment.splits.chosen[EVAL_SPLIT].ids
             examples.write_photos(folder.validation_record_path, scored)
-        is_best = is_own and keep_best and self._keep_if_best(entry)
+        is_best = is_own and keep_best and self._keep_if_best(entry, accumulator.thresholds)
         entries = [*self.journal.entries(), entry]
         report_path = RunFolder(home).report_path
         write_report(
@@ -183,14 +185,15 @@ class Recorder(contextlib.ExitStack):
         scores = accumulator.scores(detailed_ap=self._config.evaluator_options.detailed_ap_metrics)
         return Entry(step, "eval", scores, accumulator.validation.hexdigest())
 
-    def _keep_if_best(self, entry: Entry) -> bool:
+    def _keep_if_best(self, entry: Entry, thresholds: Thresholds | None) -> bool:
         folder, scores = self._folder, entry.figures
         metric = next(key for key in ("dstq", "stq", "pq", "miou") if self._ranks_by(key, scores))
         best, own = folder.best_scores(), scores[metric]
         rival = best.figures.get(metric) if best and best.validation == entry.validation else None
         if own is None or (rival is not None and own <= rival and folder.best_checkpoint()):
             return False
-        checkpoints.save(folder.best_path, self._checkpoint({}), entry.step, keep=1)
+        fitted = {THRESHOLDS: tf.Variable(thresholds.dump(self._model.info))} if thresholds else {}
+        checkpoints.save(folder.best_path, self._checkpoint(fitted), entry.step, keep=1)
         files.write_bytes(folder.best_scores_path, entry.dump(indent=2))
         return True
 

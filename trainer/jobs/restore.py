@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from deeplab.backbones.loading import load_for_config
 from deeplab.config.check import check_placeholders
 from deeplab.config.validator import ConfigValidator
 from deeplab.errors import WeightsError, error_context
 from deeplab.layers.base import Role
 from deeplab.methods.base import Method
+from deeplab.models.build import load_trained
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.weights.checkpoint import CheckpointFile
 from deeplab.weights.load import load_weights
@@ -61,14 +61,7 @@ def restore_initial_model(model: Method, config: ExperimentOptions, run_path: st
             "fields."
         )
     with error_context(_INITIAL):
-        items = model.network.checkpoint_items
-        return load_for_config(
-            options.initial_checkpoint,
-            items,
-            options.backbone,
-            complete=True,
-            classes=model.info,
-        )
+        return load_trained(model, config, options.initial_checkpoint)
 
 
 def restore_run(
@@ -88,9 +81,8 @@ def restore_run(
     if not training:
         return
     training.average.start_from_network()
-    weights = model.network.variables_by_key()
-    if file.find(f"{TRAINING_WEIGHTS}/{next(iter(weights))}"):
-        file.restore({f"{TRAINING_WEIGHTS}/{key}": value for key, value in weights.items()})
+    weights = {f"{TRAINING_WEIGHTS}/{k}": v for k, v in model.network.variables_by_key().items()}
+    file.restore({key: weights[key] for key in weights if file.find(key)})
     state = training.state()
     lost = sorted({key.partition("/")[0] for key in state if not file.find(key)})
     file.restore({key: value for key, value in state.items() if not key.startswith(tuple(lost))})

@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import orbit
 import tensorflow as tf
 
+from deeplab.backbones.dino import Dino
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
 from deeplab.errors import ConfigError
 from deeplab.weights.checkpoint import CheckpointFile
@@ -61,6 +63,12 @@ class TrainingJob(Job):
             return
 
         say(f"Training into {self._folder.path}. The first step compiles, and takes longer.")
+        if self._encode:
+            echo = self._config.train_dataset_options.echo
+            say(
+                f"The first {echo.steps:,} of every {echo.steps * echo.times:,} steps run the "
+                "backbone. The others use what it gave, and are several times faster."
+            )
         begin = functools.partial(recorder.begin, resumed, first_step)
         self._controller.train_actions = (
             lambda _: self.step == first_step + 1 and self._on_chief(begin),
@@ -112,31 +120,47 @@ class TrainingJob(Job):
             steps_per_loop=self._loop_length,
         )
 
+    def _dataset(self, input_context: tf.distribute.InputContext) -> tf.data.Dataset:
+        return runner_utils.create_dataset(
+            self._config.train_dataset_options,
+            is_training=True,
+            only_semantic_annotations=not self.model.is_panoptic,
+            source=self._experiment.sources[TRAIN_SPLIT],
+            grid=self.model.grid,
+            seed=self._options.seed,
+            first_step=self.step,
+            accumulation_steps=self._training.accumulation_steps,
+            steps_per_batch=steps_per_launch(self._training, self._devices.strategy),
+            encode=self._encode,
+            input_context=input_context,
+        )
+
+    @functools.cached_property
+    def _encode(self) -> Callable[[tf.Tensor], tf.Tensor] | None:
+        """What the input pipeline can take over from the network, to keep with an echoed crop."""
+        config, encoder = self._config, self.model.network.encoder
+        is_fixed = (
+            not self._options.solver_options.backbone_learning_rate_multiplier
+            and config.model_options.backbone.drop_path_keep_prob == 1
+        )
+        is_echoed = config.train_dataset_options.echo.times > 1
+        is_plain = self._devices.kind == "CPU" and not any(self.model.inputs(config))
+        return (
+            encoder.encode
+            if isinstance(encoder, Dino) and is_fixed and is_echoed and is_plain
+            else None
+        )
+
     def _create_trainer(self, step: TrainingStep) -> Trainer:
-        options = self._config.train_dataset_options
-
-        def dataset(input_context: tf.distribute.InputContext) -> tf.data.Dataset:
-            return runner_utils.create_dataset(
-                options,
-                is_training=True,
-                only_semantic_annotations=not self.model.is_panoptic,
-                source=self._experiment.sources[TRAIN_SPLIT],
-                grid=self.model.grid,
-                seed=self._options.seed,
-                first_step=self.step,
-                accumulation_steps=step.accumulation_steps,
-                steps_per_batch=steps_per_launch(step, self._devices.strategy),
-                input_context=input_context,
-            )
-
         return Trainer(
             step,
-            self._devices.distribute(dataset),
+            self._devices.distribute(self._dataset),
             self._devices,
             self.global_step,
             xla=self._xla,
             between_steps=self._saver.between_steps,
-            batch_size=options.batch_size,
+            batch_size=self._config.train_dataset_options.batch_size,
+            watches_input=not self._encode,
             max_nonfinite_steps=self._options.max_nonfinite_steps,
             say=self._terminal.say,
         )

@@ -20,6 +20,7 @@ class ScoredExample(NamedTuple):
     image: np.ndarray
     truth: Segmentation
     prediction: Segmentation
+    number: int = 0  # In the split.
 
     def panels(self, info: DatasetInfo) -> dict[str, Image.Image]:
         photo = Image.fromarray(self.image)
@@ -46,6 +47,13 @@ class Gallery:
         bisect.insort(self._ranked, scored, key=operator.attrgetter("score", "name"))
         del self._ranked[_EACH_END:-_EACH_END]
         return any(kept is scored for kept in self._ranked)
+
+    def revise(self, number: int, kept: np.ndarray, score: float | None) -> None:
+        """If that example is here, leaves it only the `kept` segments, and their score."""
+        for old in [scored for scored in self._ranked if scored.number == number]:
+            self._ranked = [scored for scored in self._ranked if scored is not old]
+            if score is not None:
+                self.offer(old._replace(score=score, prediction=old.prediction.keeping(kept)))
 
     def ends(self) -> dict[str, list[ScoredExample]]:
         middle = (len(self._ranked) + 1) // 2

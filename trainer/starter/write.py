@@ -1,16 +1,15 @@
-"""Surveys a dataset, and fills a recipe's template in."""
+"""Surveys a dataset, and writes a config that suits it."""
 
 import dataclasses
 import posixpath
 import shlex
-import string
-import textwrap
 from collections.abc import Sequence
-from importlib import resources
 
+import tensorflow as tf
 from google.protobuf import text_format
 
-from deeplab.config.load import quote
+from deeplab.backbones.pretrained import Pretrained
+from deeplab.config.load import parse_config, quote
 from deeplab.datasets.annotated import AnnotatedSource
 from deeplab.datasets.bands import Bands, InBands, measure_bands
 from deeplab.datasets.formats.base import Annotations
@@ -22,15 +21,16 @@ from deeplab.datasets.survey import Survey
 from deeplab.errors import ConfigError, error_context, some_of, suggest
 from deeplab.io.files import require_unused, write_bytes
 from deeplab.io.index import FileIndex
+from deeplab.methods.base import Method
 from deeplab.methods.catalog import DEFAULT_RECIPE, METHODS
-from deeplab.methods.starter import StarterData, budget_here
+from deeplab.methods.starter import Budget, StarterData, budget_for
 from deeplab.plugins import load_plugins
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from deeplab.protos.model_pb2 import PhotoOptions
+from trainer.jobs.rehearsal import measure_pace
 from trainer.reporting.terminal import Terminal
 from trainer.starter.dataset_flags import DatasetFlags, anchored
-
-_INDENTS = {"model": 2, "losses": 4, "solver": 4, "targets": 2, "evaluator": 2}
+from trainer.starter.template import fill_template
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,11 +47,14 @@ def write_starter_config(
     reading: DatasetFlags,
     recipe: str,
     bands: Sequence[int] = (),
+    backbone: str = "",
+    minutes: float | None = None,
 ) -> None:
     require_unused(output)
     load_plugins()
     if (recipe := recipe or DEFAULT_RECIPE) not in METHODS:
         raise ConfigError(f"--recipe: {recipe!r} is not a method. {suggest(recipe, METHODS)}")
+    budget = _budget(method := METHODS[recipe], backbone)
     say, flag = Terminal().say, "--val" if val else "--train"
     with error_context("--train"):
         training = _open(reading, reading.options(train, "train"), "train")
@@ -77,34 +80,28 @@ def write_starter_config(
         if _files_of(split.source) or not val:
             split.options.labels_ignore_exif = True in votes
 
-    budget, method = budget_here(), METHODS[recipe]
-    if not (
-        parts := method.recipe(StarterData(training.source, evaluation.source, survey), budget)
-    ):
+    data = StarterData(training.source, evaluation.source, survey)
+    if not (parts := method.recipe(data, budget)):
         raise ConfigError(f"--recipe: {method.title} has no starter recipe. Choose another.")
-    plan = parts.plan
+    if backbone and budget.backbone_options not in parts.model:
+        raise ConfigError(f"--backbone: {method.title} has its own. Choose another --recipe.")
     # Only a table that the config states may overrule what a file calls things and stuff.
     eval_table = f"\n{_table_lines(info)}" if reading.stuff and _states_kinds(evaluation) else ""
     values = {
-        **vars(plan),
-        **{k: textwrap.indent(getattr(parts, k), " " * spaces) for k, spaces in _INDENTS.items()},
         "photos": _photo_lines(photos),
         "title": method.title,
         "hardware": budget.hardware,
         "name": quote(posixpath.splitext(posixpath.basename(output))[0]),
-        "min_scale": parts.scales[0],
-        "max_scale": parts.scales[1],
-        "crop": list(plan.crop),
-        "eval_crop": list(plan.eval_crop),
-        "warmup_steps": min(plan.steps // 20, 1000),
-        "eval_interval": plan.steps // 4,
-        "save_steps": min(plan.steps // 4, 1000),
         "categories": _table_lines(info),
         "train_source": _source_lines(training.options),
         "eval_source": _source_lines(evaluation.options) + eval_table,
     }
-    template = (resources.files(__package__) / "config.template").read_text("utf-8")
-    write_bytes(output, string.Template(template).substitute(values).encode())
+    plan = parts.plan.evaluating(len(evaluation.source))
+    if minutes:
+        say("Timing a few steps on this computer.")
+        pace = measure_pace(parse_config(fill_template(parts, plan, values), output))
+        plan = plan.lasting(minutes, pace, len(evaluation.source))
+    write_bytes(output, fill_template(parts, plan, values).encode())
 
     for note in dict.fromkeys(training.source.notes + evaluation.source.notes):
         say(f"Note: {note}")
@@ -121,9 +118,18 @@ def write_starter_config(
         f"Plan for {budget.hardware}: {recipe}, images scaled to {plan.image_side} px, "
         f"{plan.steps:,} steps of {plan.batch_size} crops of {plan.crop[0]} x {plan.crop[1]}"
     )
+    if plan.scored_images:
+        say(f"  To keep to the time, {plan.scored_images:,} images are scored: see eval_steps.")
     say(f"Wrote {output}. Look the data over, then train:")
     for command in ("check", "train"):
         say(f"  deeplab {command} --config_file {shlex.quote(output)}")
+
+
+def _budget(method: type[Method], backbone: str) -> Budget:
+    gpus = len(tf.config.list_physical_devices("GPU"))
+    with error_context("--backbone"):
+        found = Pretrained.find(backbone or method.starter_backbones[gpus > 0])
+    return budget_for(found._replace(weights=anchored(found.weights)), gpus)
 
 
 def _open(

@@ -36,6 +36,7 @@ class Trainer(orbit.StandardTrainer):
         batch_size: int,
         max_nonfinite_steps: int,
         say: Callable[[str], None],
+        watches_input: bool = True,
     ) -> None:
         options = orbit.StandardTrainerOptions(use_tf_function=False, use_tf_while_loop=False)
         super().__init__(dataset, options)
@@ -45,7 +46,7 @@ class Trainer(orbit.StandardTrainer):
         self._launcher = Launcher(step, devices.strategy, global_step, xla=xla)
         self._waiting_steps = 0
         self._batch_size, self._max_nonfinite_steps = batch_size, max_nonfinite_steps
-        self._input_watch = InputWatch(say)
+        self._input_watch = InputWatch(say if watches_input else lambda _: None)
         self._means = create_loss_metric_dict(step.loss_names, prefix="train_")
         self._unread: list[StepReport] = []
         self._last_read = self._waited_since_read = 0.0

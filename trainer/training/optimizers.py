@@ -77,8 +77,9 @@ class GroupOptimizer:
 
     def update(self, gradients: Sequence[tf.Tensor], step: tf.Tensor) -> None:
         """Follow it with `count_update`."""
-        rate, decay = self.learning_rate(step), self._solver.adamw_weight_decay
-        for gradient, variable in zip(gradients, self.variables, strict=True):
+        full_rate, decay = self.learning_rate(step), self._solver.adamw_weight_decay
+        for gradient, (key, variable) in zip(gradients, self.group.variables.items(), strict=True):
+            rate = full_rate * self.group.shares.get(key, 1.0)
             if decay and is_kernel(variable):
                 variable.assign(variable - variable * (rate * decay))
             self.optimizer.update_step(gradient, variable, rate)

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
+from deeplab.backbones.dino import given_tokens
 from deeplab.layers.norm import BatchNorm
 from deeplab.methods.base import Method
 from deeplab.ops.randomness import derive, seeded
 from deeplab.ops.recompute import recomputing
 from deeplab.pipeline.options import create_target_options
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.types import Batch, VideoBatch
+from deeplab.types import AnyBatch, EncodedBatch
 from trainer.training.average import WeightAverage
 from trainer.training.optimizers import GroupOptimizer, is_kernel
 
@@ -76,7 +77,9 @@ class TrainingStep:
         self._variables = [v for optimizer in self.optimizers for v in optimizer.variables]
         self._statistics = self._freeze()
         self._loss_scale = LossScale() if options.precision == "float16" else None
-        self.average = WeightAverage(model.network.variables_by_key(), solver.ema_decay)
+        changing = set(map(id, [*self._variables, *self._statistics]))
+        averaged = {k: v for k, v in model.network.variables_by_key().items() if id(v) in changing}
+        self.average = WeightAverage(averaged, solver.ema_decay)
 
     def state(self) -> dict[str, keras.Variable | tf.Variable]:
         """What the optimizers and the loss scale keep in a checkpoint, by key."""
@@ -85,12 +88,10 @@ class TrainingStep:
             state |= {f"loss_scale/{name}": v for name, v in vars(self._loss_scale).items()}
         return state
 
-    def __call__(self, batch: Batch | VideoBatch) -> StepReport:
+    def __call__(self, batch: AnyBatch) -> StepReport:
         return self.apply(self.compute_gradients(batch, 0))
 
-    def compute_gradients(
-        self, batch: Batch | VideoBatch, number: tf.Tensor | int
-    ) -> MicroBatchResult:
+    def compute_gradients(self, batch: AnyBatch, number: tf.Tensor | int) -> MicroBatchResult:
         """Changes nothing. `number` counts the passes of this step from 0."""
         replica = tf.distribute.get_replica_context()
         share = 1 / (replica.num_replicas_in_sync * self.accumulation_steps)
@@ -160,10 +161,11 @@ class TrainingStep:
     def _scale(self) -> tf.Tensor | float:
         return self._loss_scale.scale.read_value() if self._loss_scale else 1.0
 
-    def _losses(self, batch: Batch | VideoBatch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+    def _losses(self, batch: AnyBatch) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
         model = self._model
         images, targets = model.input_and_targets(batch, self._target_options)
-        outputs = model.forward(images, training=True)
+        with given_tokens(batch.tokens if isinstance(batch, EncodedBatch) else None):
+            outputs = model.forward(images, training=True)
         losses = {k: tf.reduce_mean(v) for k, v in model.losses(targets, outputs).items()}
         if self._solver.weight_decay:
             squares = [tf.nn.l2_loss(v) for v in self._variables if is_kernel(v)]

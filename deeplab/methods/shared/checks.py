@@ -22,11 +22,13 @@ _DISTANCES: dict[str, Collection[str]] = {
     "depth_loss": ("depth_loss",),
 }
 
-CENTER_FIELDS = (
-    "center_score_threshold",
-    "nms_kernel",
-    "keep_k_centers",
+INSTANCE_TARGET_FIELDS = (
+    "sigma",
+    "increase_small_instance_weights",
+    "thing_id_mask_annotations",
+    "max_thing_id",
 )
+CENTER_FIELDS = ("center_score_threshold", "nms_kernel", "keep_k_centers")
 TRANSFORMER_FIELDS = (
     "transformer_post_processing",
     "pixel_confidence_threshold",

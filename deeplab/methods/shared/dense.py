@@ -21,7 +21,7 @@ from deeplab.pipeline.targets import (
 )
 from deeplab.pipeline.video_targets import Links
 from deeplab.protos.trainer_pb2 import LossOptions
-from deeplab.types import VECTOR_OUTPUTS, DenseOutputs, LabelMaps, Size
+from deeplab.types import MIRROR_SIGNS, VECTOR_OUTPUTS, DenseOutputs, LabelMaps, Size
 
 
 class DenseTargets(NamedTuple):
@@ -79,9 +79,7 @@ class DenseMethod(Method[DenseOutputs, DenseTargets]):
             outputs = outputs._replace(semantic_logits=tf.nn.softmax(outputs.semantic_logits))
             for name, values in _present(outputs).items():
                 if mirrored:
-                    values = tf.reverse(
-                        values * [1.0, -1.0] if name in VECTOR_OUTPUTS else values, [2]
-                    )
+                    values = tf.reverse(values * MIRROR_SIGNS.get(name, 1.0), [2])
                 totals[name] = totals[name] + values if name in totals else values
         means = DenseOutputs(**{name: total / len(views) for name, total in totals.items()})
         return means._replace(semantic_logits=tf.math.log(tf.maximum(means.semantic_logits, 1e-30)))
@@ -137,8 +135,7 @@ def check_semantic_only(validator: ConfigValidator, *, training: bool) -> None:
     evaluator.reject_if_set(
         reason, "thing_area_limit", "detailed_ap_metrics", "raw_panoptic_format"
     )
-    evaluator.reject_if_set(reason, "iou_tracker")
+    evaluator.reject_if_set(reason, "iou_tracker", "fit_thresholds")
     evaluator.warn_if_set(reason, "stuff_area_limit")
     for split in (TRAIN_SPLIT, EVAL_SPLIT):
-        validator[split].reject_if_set(reason, "sigma", "increase_small_instance_weights")
-        validator[split].reject_if_set(reason, "thing_id_mask_annotations", "max_thing_id")
+        validator[split].reject_if_set(reason, *checks.INSTANCE_TARGET_FIELDS)
