@@ -26,6 +26,7 @@ setup(
         "absl-py>=1.4",  # A dependency of tf-models-official holds it below 2.
         "ai-edge-litert>=1.0",
         "av>=14.1",
+        "contourpy>=1.2",
         "defusedxml>=0.7",
         "google-crc32c>=1.6",
         "huggingface_hub>=0.30",
@@ -35,6 +36,7 @@ setup(
         "matplotlib>=3.8",
         "ml_dtypes>=0.5.1",
         "numpy>=2.0",
+        "opencv-python-headless>=4.8",
         "pi-heif>=1.0",
         "pillow>=11.3",
         "platformdirs>=4",

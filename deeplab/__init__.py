@@ -1,16 +1,19 @@
 """Panoptic segmentation with the DeepLab family of models.
 
-prediction = deeplab.Predictor.from_run("runs/mine")("photo.jpg")
+run = deeplab.train("export")
+prediction = run.predictor("photo.jpg")
 """
 
+import importlib
 import os
 import platform
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from deeplab.inference.predictor import Predictor
+    from trainer.api import Run, evaluate, train
 
-__all__ = ["Predictor"]
+__all__ = ["Predictor", "Run", "evaluate", "train"]
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # On gs://, TensorFlow would otherwise fetch 64 MiB for each read, however small.
@@ -22,8 +25,7 @@ if platform.machine() == "x86_64":
 
 def __getattr__(name: str) -> Any:
     """Puts off TensorFlow's import, which takes seconds, until it is needed."""
-    if name != "Predictor":
+    if name not in __all__:
         raise AttributeError(f"module 'deeplab' has no attribute {name!r}")
-    from deeplab.inference.predictor import Predictor
-
-    return Predictor
+    module = "deeplab.inference.predictor" if name == "Predictor" else "trainer.api"
+    return getattr(importlib.import_module(module), name)

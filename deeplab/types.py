@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 Size = tuple[int, int]
 """(height, width)."""
 
+TILE_MODES = ("auto", "on", "off")
+
 DEPTH_UNITS = 256
 """Depth is stored as whole numbers, so many to the metre. Zero is unknown."""
 

@@ -27,6 +27,7 @@ LEVELS = [
     "trainer.evaluation",
     "trainer.jobs",
     "trainer.starter",
+    "trainer.api",
     "trainer.commands",
     "trainer.cli",
     "trainer.train",

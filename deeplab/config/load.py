@@ -28,6 +28,12 @@ def read_config(path: str) -> ExperimentOptions:
     return parse_config(read_text(found), path)
 
 
+def recipe_paths() -> list[str]:
+    """Of the configs that are installed."""
+    found = ((root, root.glob("configs/**/*.textproto")) for root in (_PACKAGE, _PACKAGE.parent))
+    return sorted(path.relative_to(root).as_posix() for root, paths in found for path in paths)
+
+
 def parse_config(text: str, path: str = "config") -> ExperimentOptions:
     try:
         return text_format.Parse(text, ExperimentOptions())

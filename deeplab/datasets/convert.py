@@ -1,4 +1,4 @@
-"""Writes any source as TFRecords or as COCO panoptic."""
+"""Writes any source as TFRecords, as COCO panoptic or as polygons."""
 
 import itertools
 import math
@@ -13,6 +13,7 @@ from deeplab.datasets.annotated import AnnotatedSource
 from deeplab.datasets.builtin import builtin_dataset
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.panoptic_writer import FileStems, PanopticWriter, describe_segments
+from deeplab.datasets.polygon_writers import OutlinedPhoto, PolygonWriter, outline_segments
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.source import Source
 from deeplab.datasets.video import read_depth
@@ -20,7 +21,7 @@ from deeplab.errors import DataError
 from deeplab.io.files import append_bytes, move, write_bytes
 from deeplab.io.images import encode_segment_ids
 from deeplab.io.parallel import map_in_order
-from deeplab.io.photos import portable_file
+from deeplab.io.photos import photo_suffix, portable_file
 from deeplab.io.storage import is_remote
 from deeplab.protos.record_pb2 import Record
 
@@ -43,11 +44,29 @@ def write_coco_panoptic(source: Source, folder: str, progress: Progress) -> None
     for done, encoded in enumerate(map_in_order(encode, range(len(source))), start=1):
         image_id, name, (content, kind), size, labels = encoded
         stem = stems.claim(name)
-        photo = f"{stem}.{kind.replace('jpeg', 'jpg').replace('tiff', 'tif')}"
+        photo = stem + photo_suffix(kind)
         write_bytes(f"{folder}/images/{photo}", content)
         writer.add(image_id, photo, stem, size, *labels)
         progress(done)
     writer.finish()
+
+
+def write_polygons(source: Source, writer: PolygonWriter, progress: Progress) -> int:
+    """Returns how many crowds were left out, as the format has none."""
+
+    def encode(index: int) -> tuple[Any, ...]:
+        name, image, label = source[index]
+        segments = list(outline_segments(source.truth(index, label), source.info))
+        return name, portable_file(source.encoded_photo(index), image), label.shape, segments
+
+    stems, crowds = FileStems(), 0
+    for done, encoded in enumerate(map_in_order(encode, range(len(source))), start=1):
+        name, (content, kind), size, segments = encoded
+        writer.add(OutlinedPhoto(stems.claim(name) + photo_suffix(kind), size, segments), content)
+        crowds += sum(segment.crowd_runs is not None for segment in segments)
+        progress(done)
+    writer.finish()
+    return 0 if writer.has_crowds else crowds
 
 
 def write_records(source: Source, folder: str, progress: Progress) -> None:

@@ -23,7 +23,7 @@ def verify(run: Runner, predictor: Predictor, size: Size) -> float:
     """The share of a probe's pixels on which both agree; in video, the least of three frames."""
     frames = [_probe(size, time, predictor.model.bands) for time in range(3)]
     if not predictor.model.tracker:
-        return _compare(run, frames[0], predictor(frames[0]))
+        return _compare(run, frames[0], predictor.whole(frames[0]))
     return min(map(functools.partial(_compare, run), frames, predictor.track(frames)))
 
 

@@ -54,10 +54,15 @@ def export_model(predictor: Predictor, kind: str, path: str, size: Size | None =
         class_file.write_class_file(table, info)
         write_bytes(path, content)
     bands = predictor.model.bands
+    warning = (
+        f"\nIt does not tile. Give it parts of about {predictor.chain.resize.size[0]} pixels, from "
+        "photos that are resized as the config says."
+    ) * predictor.settings.keeps_scale
     return (
         f"Wrote {path}, which takes {input_type(bands)} [{shape}, {bands.stored}]. "
         f"Its classes are in {table}\n"
         f"Reloaded in {runtime}, it agrees with the trained model on {agreement:.2%} of the pixels."
+        + warning
     )
 
 

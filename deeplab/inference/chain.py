@@ -13,13 +13,15 @@ import tensorflow as tf
 
 from deeplab.config import check
 from deeplab.config.validator import ConfigValidator
+from deeplab.errors import ConfigError
 from deeplab.methods.base import Method, Outputs
 from deeplab.ops.resize import Grid
 from deeplab.pipeline.geometry import ResizeAndPad
 from deeplab.pipeline.options import create_resize_and_pad
 from deeplab.postprocess.iou_tracker import IouTracker
+from deeplab.postprocess.thresholds import Thresholds
 from deeplab.protos.config_pb2 import ExperimentOptions
-from deeplab.types import LabelMaps, Size
+from deeplab.types import TILE_MODES, LabelMaps, Size
 
 Nest = TypeVar("Nest")
 TrackerState = tuple[object, ...]
@@ -32,6 +34,14 @@ class InferenceSettings:
     scales: Sequence[float] = ()
     flip: bool = False
     iou_tracker: IouTracker = dataclasses.field(default_factory=IouTracker)
+    min_score: float = 0.0
+    tiles: str = "auto"  # Or "on" or "off".
+    keeps_scale: bool = False  # Whether the resize rule's scale holds, if need be by tiles.
+    usual_side: int = 0  # Of the training photos, if it is known.
+
+    def __post_init__(self) -> None:
+        if self.tiles not in TILE_MODES:
+            raise ConfigError(f"tiles is {self.tiles!r}. Use one of: {', '.join(TILE_MODES)}.")
 
     @classmethod
     def of(cls, config: ExperimentOptions) -> Self:
@@ -43,7 +53,14 @@ class InferenceSettings:
         if not evaluates:
             resize = dataclasses.replace(resize, size=resize.rule.largest or resize.size)
         tracker = IouTracker(options.iou_tracker.iou_threshold, options.iou_tracker.patience)
-        return cls(resize, options.eval_scales, options.add_flipped_images, tracker)
+        return cls(
+            resize,
+            options.eval_scales,
+            options.add_flipped_images,
+            tracker,
+            keeps_scale=options.use_tiles,
+            usual_side=options.usual_photo_side,
+        )
 
 
 class Prepared(NamedTuple):
@@ -55,7 +72,7 @@ class Prepared(NamedTuple):
 class InferenceChain(Generic[Outputs]):
     def __init__(self, model: Method[Outputs, Any], settings: InferenceSettings) -> None:
         self._model, self._tracker = model, model.tracker
-        self._thresholds = model.thresholds
+        self._thresholds = _thresholds(model, settings.min_score)
         self.resize = dataclasses.replace(settings.resize, grid=model.grid)
         self._scales, self._flip = tuple(settings.scales) or (1.0,), settings.flip
         self.postprocess: Callable[[Outputs, Size], LabelMaps] = model.postprocess
@@ -97,6 +114,16 @@ class InferenceChain(Generic[Outputs]):
         if self._tracker:
             maps, state = self._tracker.track(prepared.frame, outputs, maps, state)
         return restore_size(maps, prepared.used_size, size, self._model.grid), state
+
+
+def _thresholds(model: Method, min_score: float) -> Thresholds | None:
+    if not min_score:
+        return model.thresholds
+    if not 0 < min_score <= 1:
+        raise ConfigError(f"min_score is {min_score:g}, but scores run from 0 to 1.")
+    if model.tracker or not model.is_panoptic:
+        raise ConfigError(f"min_score has no effect on this {model.title}. Remove it.")
+    return (model.thresholds or Thresholds.unchanged(model.info)).at_least(min_score)
 
 
 def restore_size(maps: LabelMaps, used_size: tf.Tensor, size: tf.Tensor, grid: Grid) -> LabelMaps:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import io
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image
 
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
-from deeplab.types import LabelMaps
+from deeplab.types import LabelMaps, Size
 from deeplab.visualize.overlay import draw_overlay
 
 
@@ -30,6 +31,9 @@ class Prediction:
     maps: LabelMaps = dataclasses.field(repr=False)  # NumPy arrays.
     image: np.ndarray = dataclasses.field(repr=False)
     tracks: np.ndarray | None = None  # Of each segment, in video.
+    name: str = ""  # Of its photo, if that was one of several files.
+    tile: Size | None = None  # In the photo's pixels, if it was predicted on in tiles.
+    is_large: bool = False  # Whether tiles were tried, or used.
 
     @property
     def depth(self) -> np.ndarray | None:
@@ -54,6 +58,23 @@ class Prediction:
             Segment(number, *category, int(area), tuple(box.tolist()), float(score), int(track))
             for number, (category, area, box, score, track) in enumerate(rows, start=1)
         ]
+
+    @property
+    def uncertainty(self) -> float:
+        """From 0 to 1: how far its segments' scores fall short, on average."""
+        return 1 - float(self.scores.mean()) if self.scores.size else 1.0
+
+    def describe_view(self) -> str:
+        if self.tile:
+            height, width = self.tile
+            return f"was cut into tiles of {height} x {width} pixels (--tiles off shrinks it)"
+        return "was shrunk, as there was no sign that tiles do better (--tiles on cuts it up)"
+
+    def _repr_jpeg_(self) -> bytes:
+        """Its picture in a notebook."""
+        (picture := self.draw()).thumbnail((1024, 1024))
+        picture.save(content := io.BytesIO(), "JPEG", quality=90)
+        return content.getvalue()
 
     def draw(self) -> Image.Image:
         """The photo, with its segments in colour and by name."""

@@ -1,17 +1,23 @@
 """Runs a model on images of any size through one compiled program."""
 
+import dataclasses
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, ParamSpec, Self, TypeVar
+from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from deeplab.errors import error_context
 from deeplab.inference.chain import InferenceChain, InferenceSettings, TrackerState, map_present
+from deeplab.inference.inputs import find_inputs, with_pages
 from deeplab.inference.prediction import Prediction
+from deeplab.inference.tiles import predict_in_tiles
+from deeplab.inference.zoom import choose_zoom, tile_for
+from deeplab.io.files import is_folder
 from deeplab.io.photos import Photo, as_pixels, read_photo
+from deeplab.io.web import is_url
 from deeplab.methods.base import Method
 from deeplab.models.build import load_model
 from deeplab.models.config import load_config
@@ -20,6 +26,8 @@ from deeplab.ops.xla import start_xla
 from deeplab.postprocess.iou_tracker import IouState
 from deeplab.runs.folder import RunFolder
 from deeplab.types import LabelMaps
+
+_LARGE = 4  # An image that is shrunk so many times, if the size of the training photos is unknown.
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -57,6 +65,7 @@ class Predictor:
         self._strategy = strategy = strategy or tf.distribute.get_strategy()
         self._batch_size, self.capacity = batch_size, batch_size * local_replicas(strategy)
         self.model, self.settings = model, settings
+        self.checkpoint = ""  # Where its weights came from, if from a file.
         self.chain = chain = InferenceChain(model, settings)
 
         def traced(
@@ -74,10 +83,15 @@ class Predictor:
         self._finish = traced(chain.finish, reduce_retracing=True)
 
     @classmethod
-    def from_run(cls, folder: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Self:
-        """A run's best checkpoint, else its latest. `overrides` are as for --override."""
+    def from_run(
+        cls, folder: str | os.PathLike[str], overrides: Sequence[str] = (), **settings: Any
+    ) -> Self:
+        """A run's best checkpoint, else its latest. `overrides` are as for --override.
+
+        `settings` are those of `InferenceSettings`, such as `min_score` and `tiles`.
+        """
         run = RunFolder.open(os.fspath(folder))
-        return cls.from_config(run.config_path, run.checkpoint_to_use(), overrides)
+        return cls.from_config(run.config_path, run.checkpoint_to_use(), overrides, **settings)
 
     @classmethod
     def from_config(
@@ -85,15 +99,40 @@ class Predictor:
         config_file: str | os.PathLike[str],
         checkpoint: str | os.PathLike[str],
         overrides: Sequence[str] = (),
+        **settings: Any,
     ) -> Self:
         """`checkpoint` is any source in docs/weights.md that holds the whole model."""
         config = load_config(os.fspath(config_file), overrides)
-        settings, model = InferenceSettings.of(config), load_model(config, os.fspath(checkpoint))
-        return cls(model, settings, xla=bool(tf.config.list_logical_devices("GPU")))
+        chosen = dataclasses.replace(InferenceSettings.of(config), **settings)
+        model = load_model(config, os.fspath(checkpoint))
+        predictor = cls(model, chosen, xla=bool(tf.config.list_logical_devices("GPU")))
+        predictor.checkpoint = os.fspath(checkpoint)
+        return predictor
 
-    def __call__(self, image: Photo) -> Prediction:
-        """Predicts on a path, a URL, a PIL image or an array."""
-        return self.run([self.pixels_of(image)])[0].prediction
+    def __call__(self, image: Photo | Sequence[Photo]) -> Any:
+        """A `Prediction` of a path, a URL, a PIL image or an array.
+
+        Of a list of those, or of a folder, a list of predictions. `each` needs less memory.
+        """
+        is_path = isinstance(image, str | os.PathLike) and not is_url(os.fspath(image))
+        if isinstance(image, list | tuple) or (is_path and is_folder(_path(image))):
+            return list(self.each(image))  # type: ignore[arg-type]
+        return self.run([self.pixels_of(image)])[0].prediction  # type: ignore[arg-type]
+
+    def whole(self, image: Photo) -> Prediction:
+        """In one view, however large it is, as an export does."""
+        return self._run_whole([self.pixels_of(image)])[0].prediction
+
+    def each(self, images: str | os.PathLike[str] | Iterable[Photo]) -> Iterator[Prediction]:
+        """One at a time. A path may be a folder or a glob, as for `deeplab predict`."""
+        for image in [images] if isinstance(images, str | os.PathLike) else images:
+            if not isinstance(image, str | os.PathLike):
+                yield self(image)
+                continue
+            for file in with_pages(find_inputs([_path(image)])[0], self.model.bands):
+                prediction = self.run([self.pixels_of(file.path, file.page)])[0].prediction
+                prediction.name = file.name
+                yield prediction
 
     def track(self, frames: Iterable[Photo]) -> Iterator[Prediction]:
         """Predicts on the frames of one sequence, in order. Tracks are numbered from 1."""
@@ -113,6 +152,45 @@ class Predictor:
         self, images: Sequence[np.ndarray], states: Sequence[SequenceState] | None = None
     ) -> list[Inference]:
         """Predicts on up to `capacity` images. With `states`, each is from its own sequence."""
+        results = self._run_whole(images, states)
+        if states or self.settings.tiles == "off" or self.model.tracker:
+            return results
+        return [
+            result._replace(prediction=self._look_closer(image, result))
+            for image, result in zip(images, results, strict=True)
+        ]
+
+    def _look_closer(self, image: np.ndarray, whole: Inference) -> Prediction:
+        """In tiles, if the image loses too much by being shrunk."""
+        settings, frame, side = self.settings, self.chain.resize.size, max(image.shape[:2])
+        shrink = side / int(np.max(whole.used_size))
+        zoom, trained_shrink = 1.0, shrink
+        if settings.keeps_scale:
+            trained_shrink = side / int(
+                np.max(self.chain.resize.rule(tf.constant(image.shape[:2])))
+            )
+            zoom = shrink / trained_shrink
+        is_large = (
+            side > 2 * settings.usual_side if settings.usual_side else trained_shrink >= _LARGE
+        )
+
+        def predict(part: np.ndarray) -> Prediction:
+            return self._run_whole([part])[0].prediction
+
+        must = settings.tiles == "on"
+        if (is_large and self.model.is_panoptic) or (must and zoom == 1):
+            tried = choose_zoom(predict, image, whole.prediction, frame, shrink, must=must)
+            zoom = zoom if tried == 1 else tried
+        prediction, tile = whole.prediction, tile_for(frame, shrink / zoom)
+        if zoom > 1 and (np.less(tile, image.shape[:2])).any():
+            prediction = predict_in_tiles(predict, image, tile)
+            prediction.tile = tile
+        prediction.is_large = is_large or bool(prediction.tile)
+        return prediction
+
+    def _run_whole(
+        self, images: Sequence[np.ndarray], states: Sequence[SequenceState] | None = None
+    ) -> list[Inference]:
         befores = states or [SequenceState()] * len(images)
         starts = [before.model or self.chain.start() for before in befores]
         prepared = list(map(self._prepare, images, starts))
@@ -142,3 +220,7 @@ class Predictor:
         return list(itertools.chain(*self._strategy.experimental_local_results(answers)))[
             : len(inputs)
         ]
+
+
+def _path(path: Any) -> str:
+    return os.path.expanduser(path)

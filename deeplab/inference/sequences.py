@@ -13,9 +13,10 @@ import numpy as np
 from deeplab.datasets.panoptic_writer import FileStems
 from deeplab.datasets.video import irregular_steps
 from deeplab.errors import ConfigError, DataError
-from deeplab.inference.photos import Input, PanopticFiles
+from deeplab.inference.inputs import Input
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.predictor import Predictor
+from deeplab.inference.results import ResultFiles
 from deeplab.io.files import write_bytes
 from deeplab.io.images import encode_depth, write_png
 from deeplab.io.photos import read_photo
@@ -62,7 +63,7 @@ def track_all(
         raise ConfigError("This model finds no instances, so it cannot track. Give it photos.")
     if info.num_classes > 255:
         raise ConfigError(f"The STEP format has room for 255 classes, not {info.num_classes}.")
-    coco, faults, counter, tracks_used = PanopticFiles(folder, info), [], itertools.count(1), 0
+    coco, faults, counter, tracks_used = ResultFiles(folder, info), [], itertools.count(1), 0
     for clip in clips:
         names: list[str] = []
         first_track, stems = tracks_used, FileStems()

@@ -113,6 +113,11 @@ def portable_file(content: bytes, pixels: np.ndarray) -> tuple[bytes, str]:
     return encode_png(pixels), "png"
 
 
+def photo_suffix(kind: str) -> str:
+    """For a kind that `portable_file` gives."""
+    return {"jpeg": ".jpg", "tiff": ".tif"}.get(kind, f".{kind}")
+
+
 def _from_pillow(image: Image.Image) -> Stored:
     is_deep = image.mode.startswith(("I", "F"))
     has_fourth_band = image.mode == "RGBA" and not is_alpha(np.asarray(image.getchannel("A")))

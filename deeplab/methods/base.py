@@ -131,6 +131,10 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
 
     # ---- The config ----
 
+    @property
+    def config(self) -> ExperimentOptions:
+        return self._config
+
     @classmethod
     @abc.abstractmethod
     def check(cls, validator: ConfigValidator, *, training: bool) -> None:

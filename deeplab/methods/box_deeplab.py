@@ -4,6 +4,7 @@ Objects are the connected regions of their class, which a few hundred steps teac
 longer, so they only split and join regions where the network is sure of them.
 """
 
+import dataclasses
 import math
 
 import keras
@@ -90,7 +91,7 @@ class BoxDeepLab(DenseMethod):
   seed_quality: {max(0.72 - 0.5 * data.survey.touching_share, 0.45):.2f}
 }}"""
         return Recipe(
-            Plan.fit(data.survey, budget),
+            Plan.fit(data.survey, dataclasses.replace(budget, may_tile=True)),
             model,
             losses='semantic_loss { name: "softmax_cross_entropy" }\n'
             "dice_loss { weight: 3 }\nbox_loss { weight: 1 }\nquality_loss { weight: 1 }",

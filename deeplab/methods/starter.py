@@ -21,6 +21,7 @@ _USUAL_IMAGES = 400  # For which a budget's `pixels` are meant.
 _MOST_EVALUATIONS, _EVALUATION_SHARE = 4, 0.1  # Of a run's time.
 _SAVING_SECONDS = 3.0  # With each evaluation.
 _FEWEST_STEPS, _FEWEST_SCORED = 50, 20
+_WORTH_TILING = 1.5  # Objects that would come out so many times too small.
 _CROP_BYTES = 3 + 4  # For each pixel: its colour and its label.
 
 
@@ -41,6 +42,7 @@ class Budget:
     backbone_rate: float = 0.3  # As a share of the head's.
     layer_decay: float = 1.0
     echoes: int = 1  # How often each crop is learnt from.
+    may_tile: bool = False  # Whether small objects keep their size past `image_sides`.
     growth: float = 0.0  # A large dataset gets more pixels, by this power of its size.
 
     @property
@@ -98,7 +100,7 @@ FROZEN_ON_CPU = dataclasses.replace(
     object_side=21,
     image_sides=(384, 640),
     crops=(384, 448),
-    pixels=1.4e9,
+    pixels=1.1e9,
     learning_rate=0.008,
     batch_size=4,
     backbone_rate=0,
@@ -145,6 +147,8 @@ class Plan:
     object_side: float  # Of the median thing.
     thing_area_limit: int
     stuff_area_limit: int
+    photo_side: int = 0  # The longest, as stored.
+    uses_tiles: bool = False
     echoes: int = 1
     pixel_bytes: int = _CROP_BYTES  # Of a crop that is kept for its echoes.
     evaluations: int = _MOST_EVALUATIONS
@@ -157,12 +161,18 @@ class Plan:
         things = survey.thing_sides if survey.thing_sides.size else np.array([0.25])
         stuff = survey.stuff_sides if survey.stuff_sides.size else np.array([0.0])
         side = grid.snap(np.clip(budget.object_side / np.median(things), *budget.image_sides))
+        longest = survey.sizes.max(axis=1)
+        needed = min(budget.object_side / np.median(things), np.median(longest))
+        if uses_tiles := bool(budget.may_tile and needed > _WORTH_TILING * side):
+            side = grid.snap(needed)
         things, stuff = things * side, stuff * side
 
         shapes = survey.sizes * side / survey.sizes.max(axis=1, keepdims=True)
         crop = np.clip(1.5 * np.percentile(things, 90), *budget.crops)  # Most objects fit in.
         height, width = (grid.snap(min(crop, usual)) for usual in np.median(shapes, axis=0))
         eval_height, eval_width = (grid.snap(largest, math.ceil) for largest in shapes.max(axis=0))
+        if uses_tiles:
+            eval_height, eval_width = height, width
 
         pixels = budget.pixels * max(survey.images / _USUAL_IMAGES, 1) ** budget.growth
         pixels = min(pixels, _MOST_EPOCHS * survey.images * np.median(shapes.prod(axis=1)))
@@ -175,7 +185,9 @@ class Plan:
             object_side=float(np.median(things)),
             # Predictions that are smaller than nearly every true segment are mostly specks.
             thing_area_limit=int(np.percentile(things, 5) ** 2 / 2),
-            stuff_area_limit=int(np.percentile(stuff, 10) ** 2 / 2),
+            stuff_area_limit=0 if uses_tiles else int(np.percentile(stuff, 10) ** 2 / 2),
+            photo_side=int(longest.max()),
+            uses_tiles=uses_tiles,
             echoes=budget.echoes,
             pixel_bytes=_CROP_BYTES + encoded_bytes(budget.backbone.name),
         )
@@ -192,6 +204,7 @@ class Plan:
         """With echoes, a photo costs as much to score as a crop does to make and learn from."""
         if self.echoes == 1:
             return self
+        images *= round(max(self.image_side / max(self.eval_crop), 1) ** 2)  # Its tiles.
         affordable = _EVALUATION_SHARE * 2 * self.steps * self.batch_size / self.echoes / images
         return dataclasses.replace(self, evaluations=_evaluations(affordable))
 

@@ -39,13 +39,13 @@ class Overlap(NamedTuple):
 
     def matches(self) -> np.ndarray:
         """[T, P]: the pairs of one class whose IoU is above a half."""
-        return self._same_class() & ~self.truth.crowd[:, None] & (2 * self.shared > self.unions())
+        return self.same_class() & ~self.truth.crowd[:, None] & (2 * self.shared > self.unions())
 
     def excused(self) -> np.ndarray:
         """[P]: the predictions that lie mostly on void, or on a crowd of their class."""
         # Of several crowds of a class, COCO's official scorer heeds only the last one listed.
         crowds = {self.truth.classes[row]: row for row in np.flatnonzero(self.truth.crowd)}
-        on_crowd = (self.shared * self._same_class())[list(crowds.values())].sum(axis=0)
+        on_crowd = (self.shared * self.same_class())[list(crowds.values())].sum(axis=0)
         return 2 * (self.on_void + on_crowd) > self.prediction_area
 
     def keeping(self, kept: np.ndarray) -> Self:
@@ -57,5 +57,5 @@ class Overlap(NamedTuple):
             on_void=self.on_void[kept],
         )
 
-    def _same_class(self) -> np.ndarray:
+    def same_class(self) -> np.ndarray:
         return self.truth.classes[:, None] == self.prediction.classes

@@ -35,8 +35,13 @@ class PanopticQuality:
         is_invented = ~matches.any(axis=0) & ~overlap.excused()
         np.add.at(self.false_positives, prediction.classes[is_invented], 1)
 
+    @property
+    def weights(self) -> np.ndarray:
+        """What each class's sum of IoUs is divided by."""
+        return self.true_positives + (self.false_positives + self.false_negatives) / 2
+
     def quality(self, classes: Sequence[int]) -> Quality:
-        weight = self.true_positives + (self.false_positives + self.false_negatives) / 2
+        weight = self.weights
         scored = [number for number in classes if weight[number] > 0]
         if not scored:
             return Quality(None, None, None, 0)

@@ -32,6 +32,21 @@ def load_config(path: str, overrides: Sequence[str] = ()) -> ExperimentOptions:
     return config
 
 
+def set_basics(
+    config: ExperimentOptions, *, steps: int | None, batch_size: int | None, name: str | None
+) -> None:
+    """Changes those that are given. A shorter run's warm-up shrinks with it."""
+    solver = config.trainer_options.solver_options
+    if steps is not None:
+        if 0 < steps < solver.training_number_of_steps and solver.warmup_steps:
+            solver.warmup_steps = solver.warmup_steps * steps // solver.training_number_of_steps
+        solver.training_number_of_steps = steps
+    if batch_size is not None:
+        config.train_dataset_options.batch_size = batch_size
+    if name is not None:
+        config.experiment_name = name
+
+
 def imply_inputs(config: ExperimentOptions) -> None:
     """Has each split give the frames and the depth that the method needs."""
     if not config.model_options.WhichOneof("meta_architecture"):  # `check_config` says so.

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from deeplab.pipeline.echo import Echo
 from deeplab.pipeline.exit_gate import exit_gate
 from deeplab.types import AnyBatch, Batch, EncodedBatch, EvalBatch, VideoBatch
 
+_THREADS, _BATCHES_AHEAD = os.cpu_count() or 1, 4
 _FAULT = re.compile(r"<data fault ([0-9a-f]+)>")
 _NAME = tf.TensorSpec([], tf.string)
 _LABEL = tf.TensorSpec([None, None], tf.int32)
@@ -72,11 +74,11 @@ def training_batches(
     if echo:
         positions = positions.map(_plain(lambda position: echo.crop_number(position, seed)))
     crops = positions.map(
-        _plain(echo.cached(crop_at) if echo else crop_at), tf.data.AUTOTUNE, deterministic=True
+        _plain(echo.cached(crop_at) if echo else crop_at), _THREADS, deterministic=True
     )
     batches = crops.batch(steps_per_batch * replica_batch, drop_remainder=True)
     # `repeat` shows a strategy that there is no end, for which it would check at every step.
-    return batches.repeat().prefetch(tf.data.AUTOTUNE)
+    return _untuned(batches.repeat().prefetch(_BATCHES_AHEAD))
 
 
 def evaluation_batches(
@@ -91,8 +93,8 @@ def evaluation_batches(
         return EvalBatch(image, label, tf.shape(label), name, index)
 
     indices = tf.data.Dataset.range(len(source))
-    examples = indices.map(_plain(example_at), tf.data.AUTOTUNE, deterministic=True)
-    return examples.padded_batch(batch_size).prefetch(2)
+    examples = indices.map(_plain(example_at), _THREADS, deterministic=True)
+    return _untuned(examples.padded_batch(batch_size).prefetch(_BATCHES_AHEAD))
 
 
 @contextlib.contextmanager
@@ -104,6 +106,13 @@ def data_errors() -> Iterator[None]:
         if fault := _FAULT.search(error.message):
             raise DataError(bytes.fromhex(fault[1]).decode()) from None
         raise
+
+
+def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Deleting an iterator would wait for the tuner's thread, which sleeps for up to a minute."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
 
 
 def _draw(source: Source, seed: int, stream: int, position: tf.Tensor) -> Any:

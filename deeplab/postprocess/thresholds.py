@@ -41,6 +41,14 @@ class Thresholds:
         table = np.array([rows[category.name] for category in info.categories], np.float32)
         return cls(table[:, :3], table[:, 3])
 
+    @classmethod
+    def unchanged(cls, info: DatasetInfo) -> Self:
+        weights = np.tile(np.float32(UNCHANGED), (info.num_classes, 1))
+        return cls(weights, np.zeros(info.num_classes, np.float32))
+
+    def at_least(self, chance: float) -> Self:
+        return dataclasses.replace(self, least_chance=self.least_chance.clip(min=chance))
+
     def dump(self, info: DatasetInfo) -> str:
         """By name, as a checkpoint's classes may be loaded in another order."""
         rows = np.column_stack([self.weights, self.least_chance]).tolist()

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
-from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.info import DatasetInfo, is_background
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.visualize.segments import draw_segments
 
@@ -17,15 +17,21 @@ def draw_overlay(
     info: DatasetInfo,
     tracks: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Names the largest segment of each class, and then any that has room for its name."""
+    """Names the largest segment of each class, and then any that has room for its name.
+
+    The background is left as it is, and so is void beside it. Elsewhere void is darkened.
+    """
     colors = Image.fromarray(draw_segments(segmentation, info, tracks))
-    picture = Image.blend(Image.fromarray(image), colors, 0.5)
+    is_tinted = np.array([not is_background(c.name) for c in info.categories])[segmentation.classes]
+    opacity = segmentation.paint(np.uint8(128) * is_tinted, void=128 * bool(is_tinted.all()))
+    picture = Image.composite(colors, Image.fromarray(image), Image.fromarray(opacity))
     draw = ImageDraw.Draw(picture)
     size = max(max(picture.size) // 60, 9)
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size)  # It has accents.
 
     areas, boxes = segmentation.extents()
     by_area = np.argsort(-areas)
+    by_area = by_area[is_tinted[by_area]]
     firsts = by_area[np.sort(np.unique(segmentation.classes[by_area], return_index=True)[1])]
     taken = np.zeros((0, 4))
     for row in [*firsts, *by_area[~np.isin(by_area, firsts)]][:_MOST_LABELS]:
@@ -35,6 +41,8 @@ def draw_overlay(
         if row not in firsts and boxes[row, 2] < 2 * half[0]:
             continue
         anchor = _inner_point(segmentation, row, boxes[row])
+        if areas[row] < 8 * half.prod():  # The name would hide half of it, so it goes above.
+            anchor = np.array([anchor[0], boxes[row, 1] - half[1]])
         center = np.clip(anchor, half, np.maximum(picture.size - half, half))
         box = np.concatenate([center - half, center + half])
         if not ((taken[:, :2] < box[2:]) & (taken[:, 2:] > box[:2])).all(axis=1).any():

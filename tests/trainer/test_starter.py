@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -126,6 +127,8 @@ def test_another_backbone_is_named_or_told_from_its_weights(deeplab):
         (["--backbone=dinov2_smal"], "dinov2_small"),
         (["--backbone=convnext_tiny"], "hf://owner/model"),
         (["--backbone=resnet18", "--recipe=max_deeplab"], "has its own"),
+        (["--start_from=nowhere"], "neither a run nor a published model"),
+        (["--start_from=resnet50_imagenet1k"], "has no model like"),
         (["--minutes=0"], "not a length of time"),
         (["--minutes=nan"], "not a length of time"),
     ],
@@ -168,3 +171,35 @@ def test_the_survey_counts_the_things_that_touch_one_of_their_class():
     source = mock.MagicMock(info=make_info(3, things=[1, 2]))
     source.__len__.return_value, source[0].label = 1, label
     assert Survey.of(source).touching_share == 2 / 5
+
+
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [
+        (
+            "resnet50beta_os16_panoptic_deeplab_coco_train",
+            "coco/panoptic_deeplab/resnet50_beta_os16",
+        ),
+        ("resnet50_os32_panoptic_deeplab_coco_train_2", "coco/panoptic_deeplab/resnet50_os32"),
+        ("kmax_maxs_gelu_coco_train", "coco/kmax_deeplab/axial_resnet50"),
+        ("kmax_resnet50_res641_ade20k_train", "ade20k/kmax_deeplab/resnet50_641"),
+    ],
+)
+def test_a_published_model_is_started_from_with_its_own_network(deeplab, name, recipe):
+    deeplab(
+        "init", "--train", write_panoptic("data"), "--output=a", "--start_from", name
+    ).succeeded()
+    model = Experiment(load_config("a"), "train_and_eval", "runs").config.model_options
+    published = load_config(f"configs/{recipe}.textproto").model_options
+    assert model.initial_checkpoint == name
+    assert (model.backbone.name, model.decoder) == (published.backbone.name, published.decoder)
+    assert model.WhichOneof("meta_architecture") == published.WhichOneof("meta_architecture")
+
+
+def test_objects_that_whole_photos_would_lose_are_learnt_and_scored_in_tiles():
+    survey = Survey(50, np.array([[3000, 4000]]), np.array([30 / 4000]), np.array([0.9]), 300)
+    budget = dataclasses.replace(starter.FROZEN_ON_CPU, may_tile=True)
+    plan = starter.Plan.fit(survey, budget)
+    assert plan.uses_tiles
+    assert plan.object_side == pytest.approx(budget.object_side, rel=0.01)
+    assert plan.eval_crop == plan.crop

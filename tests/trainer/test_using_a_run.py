@@ -1,16 +1,21 @@
+import csv
 import html.parser
 import json
+import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from pycocotools.coco import COCO
 
+import deeplab as library
 from deeplab import Predictor
-from tests.support.cli import journal, reading, tiny_flags
+from tests.support.cli import journal, reading, snapshot, tiny_flags
 from tests.support.datasets import CATEGORIES, read_ids, write_panoptic
 from tests.support.reference import ROOT
 from trainer.cli import main
@@ -120,3 +125,107 @@ for name in COMMANDS:
     main([name, "--help"])
 assert not {"tensorflow", "numpy"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT, capture_output=True)
+
+
+def table(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_tables_and_pre_labels_hold_what_was_predicted(deeplab, trained):
+    shutil.copytree(trained / "val", "photos")
+    Path("photos/0.png").rename("photos/=cmd().png")
+    formats = [f"--format={name}" for name in ("coco_instances", "yolo", "labelme")]
+    flags = ["--run", trained / "moved", "--input=photos", *formats]
+    deeplab("predict", *flags, "--output=out").succeeded()
+
+    content = json.loads(Path("out/panoptic.json").read_text())
+    segments, counts = table("out/segments.csv"), table("out/counts.csv")
+    rows = [s for image in content["annotations"] for s in image["segments_info"]]
+    assert [int(row["area"]) for row in segments] == [row["area"] for row in rows]
+    assert "'=cmd().png" in [row["image"] for row in counts]
+    for row in counts:
+        own = [
+            s["class"] for s in segments if s["image"] == row["image"] and s["is_thing"] == "true"
+        ]
+        assert Counter(own) == +Counter({k: int(v) for k, v in row.items() if k != "image"})
+
+    coco = COCO("out/coco_instances/annotations/instances_default.json")
+    doubts = table("out/uncertainty.csv")
+    assert [i["file_name"] for i in coco.imgs.values()] == [r["image"].lstrip("'") for r in doubts]
+    assert float(doubts[0]["uncertainty"]) > float(doubts[-1]["uncertainty"])
+    assert len(coco.anns) == len(rows)
+    for row in coco.anns.values():
+        ids, drawn = (
+            read_ids(f"out/panoptic/{coco.imgs[row['image_id']]['file_name']}"),
+            coco.annToMask(row) > 0,
+        )
+        predicted = ids == np.bincount(ids[drawn]).argmax()
+        assert (predicted & drawn).sum() / (predicted | drawn).sum() >= 0.95
+    assert Path("out/yolo/labels/train/=cmd().txt").exists()
+    assert Path("out/labelme/=cmd().png").read_bytes() == Path("photos/=cmd().png").read_bytes()
+
+    Path("out/.unfinished").touch()  # Pre-labels may have been corrected since.
+    deeplab("predict", *flags, "--output=out").refused("out/coco_instances")
+
+
+def test_min_score_drops_the_segments_below_it(trained):
+    photos = str(trained / "val")
+    every = [
+        s for p in Predictor.from_run(trained / "moved", min_score=1e-4)(photos) for s in p.segments
+    ]
+    limit = float(np.median([segment.score for segment in every])) - 1e-5
+    kept = Predictor.from_run(trained / "moved", min_score=limit)(photos)
+    assert [s[1:] for p in kept for s in p.segments] == [s[1:] for s in every if s.score >= limit]
+    assert [p.name for p in kept] == sorted(path.name for path in (trained / "val").iterdir())
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        Predictor.from_run(trained / "moved", min_score=50)
+
+
+def test_eval_gives_the_logged_scores_and_leaves_the_run_alone(deeplab, trained):
+    run, data = trained / "moved", trained / "annotations/panoptic_val.json"
+    before, logged = snapshot(run), journal("eval", run)[-1]
+
+    figures = json.loads(deeplab("eval", "--run", run, "--data", data, "--json").succeeded().out)
+
+    assert {key: figures[key] for key in logged} == pytest.approx(logged)
+    assert np.mean([row["pq"] for row in figures["classes"]]) == pytest.approx(logged["pq"])
+    assert figures["pq_interval"][0] <= logged["pq"] <= figures["pq_interval"][1]
+    page = Path("evaluations/tiny/report.html").read_text()
+    assert MARKUP not in page
+    assert html.escape(MARKUP) in page
+    deeplab("eval", "--run", run, "--output=evaluations/tiny").refused("exists")
+    deeplab("eval", "--checkpoint", run / "best", "--output", run / "x").refused("inside the run")
+    deeplab("eval", "--run", run).refused("--data")  # Its paths were relative.
+    assert snapshot(run) == before
+
+
+def test_a_run_is_gone_on_from_in_python_and_compared(deeplab, trained):
+    write_panoptic("more", count=8, categories=CATEGORIES[::-1])
+    options = {"start_from": trained / "moved", "steps": 2, "batch_size": 2}
+
+    run = library.train("more", **options)
+
+    assert "keeps 2 of 3 classes" in Path(run.path, "load_report.txt").read_text()
+    assert (run.path, run.metrics["step"]) == ("runs/more", 2)
+    assert library.evaluate(run)["pq"] == pytest.approx(run.metrics["pq"])
+    assert "<iframe sandbox" in run._repr_html_()
+    assert run.predictor(trained / "val/0.png")._repr_jpeg_().startswith(b"\xff\xd8")
+    with pytest.raises(ValueError, match="other data or choices"):
+        library.train("more", recipe="kmax_deeplab")
+
+    shutil.copytree(run.path, "twin")
+    assert "different data" not in deeplab("compare", run.path, "twin").succeeded().out
+    said = deeplab("compare", run.path, trained / "moved").succeeded().out
+    assert "different data" in said
+    assert re.search(r"Steps trained +2 +40", said)
+
+
+def test_tiles_are_said_and_overruled(deeplab, trained):
+    Image.fromarray(np.tile(Image.open(trained / "val/0.png"), (6, 6, 1))).save("large.png")
+    flags = ["--run", trained / "moved", "--input=large.png"]
+    assert (
+        "large.png was cut into tiles" in deeplab("predict", *flags, "--tiles=on", "--output=a").out
+    )
+    assert "large.png" not in deeplab("predict", *flags, "--tiles=off", "--output=b").out
+    assert read_ids("a/panoptic/large.png").shape == read_ids("b/panoptic/large.png").shape

@@ -2,11 +2,23 @@
 
 from absl import flags
 
+from deeplab.types import TILE_MODES
+
+POLYGON_FORMATS = ("coco_instances", "yolo", "labelme")
+
 
 def define_model_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_float("min_score", 0, "Drops the segments that score less.", flag_values=values)
     flags.DEFINE_string("run", None, "A run's folder. Its best checkpoint is used.", values)
-    flags.DEFINE_string("checkpoint", None, "Weights for --config_file, in place of --run.", values)
+    flags.DEFINE_string(
+        "checkpoint", None, "A run's checkpoint, or weights for --config_file.", values
+    )
     define_config_flags(values, required=False)
+
+
+def define_tiles_flag(values: flags.FlagValues) -> None:
+    text = "Whether large images are cut into tiles. Default: auto, by trying both."
+    flags.DEFINE_enum("tiles", "auto", TILE_MODES, text, values)
 
 
 def define_config_flags(values: flags.FlagValues, *, required: bool = True) -> None:
@@ -26,12 +38,17 @@ def define_dataset_flags(values: flags.FlagValues) -> None:
         "The classes that are regions, not countable things, with commas between.",
         values,
     )
+    flags.DEFINE_string(
+        "classes", "", "A built-in class table, such as coco_panoptic for its TFRecords.", values
+    )
+    define_reading_flags(values)
+
+
+def define_reading_flags(values: flags.FlagValues) -> None:
+    """Those that say nothing about the classes."""
     flags.DEFINE_string("images", "", "The photos' folder, if it is not found by itself.", values)
     flags.DEFINE_enum(
         "masks", None, ("class", "instance"), "What masks' values are: class or instance.", values
-    )
-    flags.DEFINE_string(
-        "classes", "", "A built-in class table, such as coco_panoptic for its TFRecords.", values
     )
     flags.DEFINE_string(
         "class_attribute", "", "The region attribute of a VIA file that holds the class.", values

@@ -27,6 +27,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_float(
         "minutes", None, "How long training may take on this computer.", flag_values=values
     )
+    flags.DEFINE_string("start_from", "", "A run or a published model to go on from.", values)
     flags.DEFINE_string("output", None, "The config file to write.", values, required=True)
 
 
@@ -46,5 +47,6 @@ def run(values: flags.FlagValues) -> None:
         recipe=values.recipe,
         backbone=values.backbone,
         minutes=values.minutes,
+        start_from=values.start_from,
         bands=[int(band) for band in values.bands],
     )

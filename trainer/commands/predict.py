@@ -3,11 +3,12 @@
 from absl import flags
 
 from deeplab.errors import ConfigError, DataError, some_of
-from trainer.commands import define_model_flags
+from trainer.commands import POLYGON_FORMATS, define_model_flags, define_tiles_flag
 
 
 def define(values: flags.FlagValues) -> None:
     define_model_flags(values)
+    define_tiles_flag(values)
     flags.DEFINE_multi_string(
         "input",
         None,
@@ -16,13 +17,21 @@ def define(values: flags.FlagValues) -> None:
         required=True,
     )
     flags.DEFINE_string("output", None, "The folder for the results.", values, required=True)
+    flags.DEFINE_multi_enum(
+        "format",
+        [],
+        POLYGON_FORMATS,
+        "Also writes pre-labels for an annotation tool. May repeat.",
+        values,
+    )
     flags.DEFINE_boolean(
         "track", None, "Takes a folder's photos as frames. Default: with a video model.", values
     )
 
 
 def run(values: flags.FlagValues) -> None:
-    from deeplab.inference.photos import find_inputs, output_folder, predict_all, with_pages
+    from deeplab.inference.inputs import find_inputs, with_pages
+    from deeplab.inference.results import output_folder, predict_all
     from deeplab.inference.sequences import find_clips, track_all
     from trainer.commands.model_flags import load_predictor
     from trainer.reporting.terminal import Terminal
@@ -41,7 +50,11 @@ def run(values: flags.FlagValues) -> None:
         raise ConfigError(
             "--input has both videos and photos. Predict on them apart, or pass --track."
         )
-    with output_folder(folder):
+    if (formats := list(dict.fromkeys(values.format))) and as_frames:
+        raise ConfigError("--format writes photos, not tracks. Remove it, or pass --notrack.")
+    if values.tiles == "on" and as_frames:
+        raise ConfigError("--tiles has no effect on frames, which are seen whole. Remove it.")
+    with output_folder(folder, formats):
         if as_frames:
             clips = find_clips(inputs)
             for gap in (gap for clip in clips for gap in clip.gaps):
@@ -52,10 +65,13 @@ def run(values: flags.FlagValues) -> None:
             count, what, files = len(clips), "sequences", "panoptic_maps/, panoptic.json, panoptic/"
         else:
             with terminal.progress("Photos", len(inputs), quiet_start=True) as advance:
-                faults = predict_all(predictor, inputs, folder, advance)
-            count, what, files = len(inputs), "photos", "panoptic.json, panoptic/"
+                faults = predict_all(predictor, inputs, folder, advance, formats, terminal.say)
+            count, what = len(inputs), "photos"
+            files = ", ".join(["panoptic.json", "panoptic/", *(f"{name}/" for name in formats)])
     if done := count - len(faults):
-        terminal.say(f"Wrote {files} and overlays/ to {folder}. {what.title()}: {done:,}")
+        terminal.say(
+            f"Wrote {files}, overlays/ and three .csv tables to {folder}. {what.title()}: {done:,}"
+        )
     if left_out:
         terminal.say(
             f"Left out, as hidden or not photos: {len(left_out):,} ({some_of(left_out, 20)})"

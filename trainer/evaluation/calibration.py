@@ -40,10 +40,10 @@ class Candidates(NamedTuple):
 
 def fit(images: Sequence[Candidates], info: DatasetInfo) -> Thresholds:
     """First for all things and for all stuff, and from there for each class."""
-    weights = np.tile(np.float32(UNCHANGED), (info.num_classes, 1))
-    limits = np.full(info.num_classes, _USUAL_RECOGNITION / 2, np.float32)
+    start = Thresholds.unchanged(info).at_least(_USUAL_RECOGNITION / 2)
     if not images:
-        return Thresholds(weights, limits)
+        return start
+    weights, limits = start.weights, start.least_chance
     found = Candidates(*map(np.concatenate, zip(*images, strict=True)))
     counts = found.is_right | found.is_wrong
     for kind in (info.thing_classes, info.stuff_classes):

@@ -39,6 +39,10 @@ class ValidationDigest:
     def add(self, digest: int) -> None:
         self._sum += digest
 
+    def of_examples(self, logged: str) -> int:
+        """What is left of a `logged` digest without these settings."""
+        return (int(logged, 16) - self._sum) % 2**48
+
     def hexdigest(self) -> str:
         return f"{self._sum % 2**48:012x}"
 

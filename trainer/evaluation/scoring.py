@@ -14,6 +14,7 @@ from deeplab.inference.chain import map_present
 from deeplab.inference.predictor import Inference, Predictor
 from deeplab.metrics.average_precision import AveragePrecision
 from deeplab.metrics.depth import DepthErrors, DepthQuality
+from deeplab.metrics.diagnosis import ScoredImage
 from deeplab.metrics.mean_iou import MeanIoU, count_confusion
 from deeplab.metrics.overlap import Overlap
 from deeplab.metrics.panoptic_quality import PanopticQuality
@@ -44,6 +45,7 @@ class ImageResult:
     overlap: Overlap | None = None
     scores: np.ndarray | None = None  # Of the predicted segments.
     candidates: Candidates | None = None  # If thresholds are yet to choose among them.
+    is_tiled: bool = False
     sequence: str | None = None
     tubes: Shared | None = None
     depth: DepthErrors | None = None
@@ -74,6 +76,7 @@ class ImageEvaluator:
 
     def __call__(self, index: int, example: Example, inference: Inference) -> ImageResult:
         result = ImageResult(index, example.name, example_digest(example))
+        result.is_tiled = bool(inference.prediction.tile)
         labelled = self._split.decode_groundtruth_label
         if inference.prediction.tracks is not None:
             result.sequence = self._source.frame(index).sequence
@@ -95,6 +98,10 @@ class ImageEvaluator:
             result.scores = prediction.scores
             if self._options.fit_thresholds and not self._model.thresholds:
                 area_scale = np.prod(inference.used_size) / example.label.size
+                if prediction.tile:
+                    area_scale = np.prod(self._predictor.chain.resize.size) / np.prod(
+                        prediction.tile
+                    )
                 result.candidates = Candidates.of(result.overlap, result.scores, area_scale)
             if prediction.tracks is not None:
                 result.tubes = count_shared(result.overlap, prediction.tracks)
@@ -130,9 +137,9 @@ class Accumulator:
     """What one evaluation has gathered so far."""
 
     def __init__(self, info: DatasetInfo, validation: ValidationDigest) -> None:
-        self.images, self.validation = 0, validation
+        self.images, self.tiled_images, self.validation = 0, 0, validation
         self.pictures: dict[int, dict[str, np.ndarray]] = {}
-        self.gallery = Gallery()
+        self.gallery, self.scored_images = Gallery(), list[ScoredImage]()
         self._iou, self._quality = MeanIoU(info), PanopticQuality(info)
         self._precision = AveragePrecision(info)
         self._losses: dict[str, float] = collections.defaultdict(float)
@@ -144,6 +151,7 @@ class Accumulator:
 
     def add(self, result: ImageResult) -> None:
         self.images += 1
+        self.tiled_images += result.is_tiled
         self.validation.add(result.digest)
         if result.confusion is not None:
             self._has_classes = True
@@ -151,7 +159,9 @@ class Accumulator:
         if result.candidates:
             self._undecided.append(dataclasses.replace(result, scored=None, pictures={}, files={}))
         elif result.overlap and result.scores is not None:
-            self._add_segments(result.index, result.overlap, result.scores)
+            self._add_segments(
+                ScoredImage(result.index, result.name, result.overlap, result.scores)
+            )
         if result.tubes is not None and result.sequence is not None:
             self._has_tubes = True
             self._tracking.update(result.sequence, result.tubes)
@@ -177,13 +187,14 @@ class Accumulator:
             chances = image.chances(thresholds)
             kept = chances >= thresholds.least_chance[image.classes]
             overlap = result.overlap.keeping(kept)
-            self._add_segments(result.index, overlap, chances[kept])
+            self._add_segments(ScoredImage(result.index, result.name, overlap, chances[kept]))
             self.gallery.revise(result.index, kept, _image_quality(overlap, self._info))
 
-    def _add_segments(self, index: int, overlap: Overlap, scores: np.ndarray) -> None:
+    def _add_segments(self, image: ScoredImage) -> None:
         self._has_segments = True
-        self._quality.update(overlap)
-        self._precision.update(overlap, scores, index)
+        self.scored_images.append(image)
+        self._quality.update(image.overlap)
+        self._precision.update(image.overlap, image.scores, image.number)
 
     def scores(self, *, detailed_ap: bool) -> dict[str, float | None]:
         """Fractions, and None where undefined."""
@@ -197,6 +208,26 @@ class Accumulator:
             scores |= self._depth.result(scores["stq"])
         losses = {name: total / self.images for name, total in self._losses.items()}
         return {**scores, **losses, "images": self.images}
+
+    @property
+    def pixel_confusion(self) -> np.ndarray:
+        return self._iou.confusion
+
+    def class_rows(self) -> list[dict[str, object]]:
+        """For each class that was in the truth or predicted."""
+        quality, ious = self._quality, self._iou.per_class()
+        return [
+            {
+                **category._asdict(),
+                **dict(zip(("pq", "sq", "rq"), quality.quality([number]), strict=False)),
+                "iou": ious.get(number),
+                "found": int(quality.true_positives[number]),
+                "missed": int(quality.false_negatives[number]),
+                "invented": int(quality.false_positives[number]),
+            }
+            for number, category in enumerate(self._info.categories)
+            if number in ious or quality.weights[number]
+        ]
 
     def table(self) -> Table | None:
         if self._has_segments:

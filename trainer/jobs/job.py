@@ -5,6 +5,7 @@ Every worker runs a job in step. What touches the run's folder goes through `on_
 
 import abc
 import contextlib
+import dataclasses
 import functools
 import io
 from collections.abc import Callable
@@ -62,9 +63,12 @@ class Job(abc.ABC):
         """Made once the weights are in place."""
         options, split = self._config.evaluator_options, self._config.eval_dataset_options
         source = self._experiment.sources[EVAL_SPLIT]
+        settings = InferenceSettings.of(self._config)
+        if not (settings.usual_side or settings.keeps_scale):  # Its photos are like training's.
+            settings = dataclasses.replace(settings, tiles="off")
         predictor = Predictor(
             self.model,
-            InferenceSettings.of(self._config),
+            settings,
             batch_size=min(split.batch_size, len(source)),
             strategy=self._devices.strategy,
             xla=self._xla,

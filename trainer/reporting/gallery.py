@@ -5,7 +5,7 @@ import operator
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
@@ -22,9 +22,11 @@ class ScoredExample(NamedTuple):
     prediction: Segmentation
     number: int = 0  # In the split.
 
-    def panels(self, info: DatasetInfo) -> dict[str, Image.Image]:
+    def panels(self, info: DatasetInfo, least_side: int = 0) -> dict[str, Image.Image]:
         photo = Image.fromarray(self.image)
         photo.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+        if max(photo.size) < least_side:
+            photo = ImageOps.contain(photo, (least_side, least_side))
         panels = {"Photo": photo}
         for title, segments in (("Truth", self.truth), ("Prediction", self.prediction)):
             ids = Image.fromarray(segments.numbered()).resize(photo.size, Image.Resampling.NEAREST)

@@ -5,7 +5,6 @@ import io
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from importlib import resources
 
 import jinja2
 from matplotlib.figure import Figure
@@ -40,16 +39,15 @@ def write_report(
         "Losses": _chart(entries, {key: key.replace("_", " ")[:-5] for key in shown}, log=True),
         "Validation scores, %": _chart(entries, SCORE_TITLES, factor=100),
     }
-    template = (resources.files(__package__) / "page.html").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+    page = render_page(
+        "page.html",
         name=name,
         model=describe_model(model),
         latest=latest,
         scores={t: v for k, t in SCORE_TITLES.items() if (v := latest.figures.get(k)) is not None},
         changes=[entry.step for entry in _changes(entries)],
         charts={title: chart for title, chart in charts.items() if chart},
-        headings=[column.header for column in table.columns] if table else [],
-        rows=list(zip(*(c.cells for c in table.columns), strict=True)) if table else [],
+        classes=cells_of(table),
         measure="PQ" if model.is_panoptic else "Pixel accuracy",
         gallery=gallery.ends(),
         info=model.info,
@@ -57,10 +55,23 @@ def write_report(
             "First weights": _text_of(folder.load_report_path) or "Random.",
             "Config": _text_of(folder.config_path),
         },
-        percent=percent,
-        jpeg=_jpeg,
     )
-    write_bytes(path, page.encode(errors="replace"))
+    write_bytes(path, page)
+
+
+def render_page(template: str, **values: object) -> bytes:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.globals |= {"percent": percent, "jpeg": _jpeg}
+    return pages.get_template(template).render(values).encode(errors="replace")
+
+
+def cells_of(table: Table | None) -> list[Sequence[object]]:
+    """Its headings, and then its rows."""
+    return list(zip(*([c.header, *c.cells] for c in table.columns), strict=True)) if table else []
 
 
 def _changes(entries: Sequence[Entry]) -> list[Entry]:
@@ -99,6 +110,10 @@ def _chart(
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    return svg_of(figure)
+
+
+def svg_of(figure: Figure) -> str:
     figure.savefig(content := io.BytesIO(), format="svg")
     return _data_url("svg+xml", content)
 

@@ -21,7 +21,7 @@ SCORE_TITLES = {
 }
 
 
-def plain_table(headings: Sequence[str]) -> Table:
+def plain_table(headings: Sequence[str | Text]) -> Table:
     """A name on the left, and figures to its right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, heading in enumerate(headings):

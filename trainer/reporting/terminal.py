@@ -23,9 +23,14 @@ class Advance(Protocol):
 class Terminal:
     """Standard output as it is now, even if that is redirected later. Text is never markup."""
 
-    def __init__(self, *, quiet: bool = False) -> None:
+    def __init__(self, *, quiet: bool = False, aside: bool = False) -> None:
+        """With `aside` it is standard error, so that a program can read the output."""
         self._console = Console(
-            file=sys.stdout, markup=False, emoji=False, highlight=False, quiet=quiet
+            file=sys.stderr if aside else sys.stdout,
+            markup=False,
+            emoji=False,
+            highlight=False,
+            quiet=quiet,
         )
         if not self._console.is_terminal:
             self._console.width = 120

@@ -10,9 +10,9 @@ from absl import flags
 
 from deeplab.datasets.builtin import BUILTIN_DATASETS
 from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.layout import find_annotations
+from deeplab.datasets.layout import find_annotations, has_own_split
 from deeplab.datasets.source import Source
-from deeplab.datasets.splits import open_files
+from deeplab.datasets.splits import open_files, record_classes
 from deeplab.errors import ConfigError, suggest
 from deeplab.io.archives import unpacked
 from deeplab.protos.dataset_pb2 import DatasetOptions
@@ -50,6 +50,13 @@ class DatasetFlags:
         source = open_files(options, split, known=known, stuff=self.stuff)
         source.require_no_known_fault()
         return source
+
+    def open_to_score(self, paths: Sequence[str], known: DatasetInfo) -> Source:
+        """Of a dataset that is divided: its test split, or else its validation split."""
+        split = "test" if all(has_own_split(anchored(path), "test") for path in paths) else "val"
+        options = self.options(paths, split)
+        record_classes(options, known)  # As in a config, they overrule what the files call things.
+        return open_files(options, split)
 
 
 def _located(path: str, split: str) -> str:

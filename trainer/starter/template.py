@@ -21,6 +21,7 @@ def fill_template(recipe: Recipe, plan: Plan, others: Mapping[str, str]) -> str:
     eval_steps = (
         f"\n  # Remove it to score all validation photos.\n  eval_steps: {plan.scored_images}"
     )
+    tiles = "\n  # Your objects are too small for whole photos.\n  use_tiles: true"
     interval = math.ceil(plan.steps / plan.evaluations)
     values = {
         **others,
@@ -29,6 +30,7 @@ def fill_template(recipe: Recipe, plan: Plan, others: Mapping[str, str]) -> str:
         "targets": texts["targets"] and f"\n{texts['targets']}",
         "echo": echo if plan.echoes > 1 else "",
         "eval_steps": eval_steps if plan.scored_images else "",
+        "tiles": tiles if plan.uses_tiles else "",
         "min_scale": recipe.scales[0],
         "max_scale": recipe.scales[1],
         "crop": list(plan.crop),

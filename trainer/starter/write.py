@@ -30,6 +30,7 @@ from deeplab.protos.model_pb2 import PhotoOptions
 from trainer.jobs.rehearsal import measure_pace
 from trainer.reporting.terminal import Terminal
 from trainer.starter.dataset_flags import DatasetFlags, anchored
+from trainer.starter.origin import Origin
 from trainer.starter.template import fill_template
 
 
@@ -45,21 +46,30 @@ def write_starter_config(
     train: Sequence[str],
     val: Sequence[str],
     reading: DatasetFlags,
-    recipe: str,
+    recipe: str = "",
     bands: Sequence[int] = (),
     backbone: str = "",
     minutes: float | None = None,
+    start_from: str = "",
+    last_lines: str = "",
 ) -> None:
     require_unused(output)
     load_plugins()
-    if (recipe := recipe or DEFAULT_RECIPE) not in METHODS:
+    with error_context("--start_from"):
+        if start_from and (recipe or backbone or bands):
+            raise ConfigError("it fixes the model. Remove --recipe, --backbone and --bands.")
+        origin = Origin.find(start_from) if start_from else None
+    if (recipe := origin.method.name if origin else recipe or DEFAULT_RECIPE) not in METHODS:
         raise ConfigError(f"--recipe: {recipe!r} is not a method. {suggest(recipe, METHODS)}")
-    budget = _budget(method := METHODS[recipe], backbone)
+    budget = _budget(method := METHODS[recipe], backbone, origin)
     say, flag = Terminal().say, "--val" if val else "--train"
     with error_context("--train"):
         training = _open(reading, reading.options(train, "train"), "train")
         say(f"Read {_title(training)}")
-        measure_bands(training.source, photos := PhotoOptions(use_bands=bands))
+        photos = PhotoOptions(use_bands=bands)
+        if origin:  # Its weights go with the range that they have learnt.
+            photos.CopyFrom(origin.config.model_options.photos)
+        measure_bands(training.source, photos)
         votes = _exif_votes(training.source)
         if not (val := val or [path for path in train if has_validation(anchored(path))]):
             training, evaluation = _hold_out(training)
@@ -82,9 +92,11 @@ def write_starter_config(
 
     data = StarterData(training.source, evaluation.source, survey)
     if not (parts := method.recipe(data, budget)):
-        raise ConfigError(f"--recipe: {method.title} has no starter recipe. Choose another.")
+        raise ConfigError(f"{method.title} has no starter recipe. Choose another --recipe.")
     if backbone and budget.backbone_options not in parts.model:
         raise ConfigError(f"--backbone: {method.title} has its own. Choose another --recipe.")
+    if origin:
+        parts = parts._replace(model=origin.model_text())
     # Only a table that the config states may overrule what a file calls things and stuff.
     eval_table = f"\n{_table_lines(info)}" if reading.stuff and _states_kinds(evaluation) else ""
     values = {
@@ -101,7 +113,7 @@ def write_starter_config(
         say("Timing a few steps on this computer.")
         pace = measure_pace(parse_config(fill_template(parts, plan, values), output))
         plan = plan.lasting(minutes, pace, len(evaluation.source))
-    write_bytes(output, fill_template(parts, plan, values).encode())
+    write_bytes(output, (fill_template(parts, plan, values) + last_lines).encode())
 
     for note in dict.fromkeys(training.source.notes + evaluation.source.notes):
         say(f"Note: {note}")
@@ -118,6 +130,8 @@ def write_starter_config(
         f"Plan for {budget.hardware}: {recipe}, images scaled to {plan.image_side} px, "
         f"{plan.steps:,} steps of {plan.batch_size} crops of {plan.crop[0]} x {plan.crop[1]}"
     )
+    if plan.uses_tiles:
+        say("  The objects are small, so photos keep their detail and are predicted on in tiles.")
     if plan.scored_images:
         say(f"  To keep to the time, {plan.scored_images:,} images are scored: see eval_steps.")
     say(f"Wrote {output}. Look the data over, then train:")
@@ -125,8 +139,10 @@ def write_starter_config(
         say(f"  deeplab {command} --config_file {shlex.quote(output)}")
 
 
-def _budget(method: type[Method], backbone: str) -> Budget:
+def _budget(method: type[Method], backbone: str, origin: Origin | None) -> Budget:
     gpus = len(tf.config.list_physical_devices("GPU"))
+    if origin:
+        return budget_for(origin.backbone, gpus)
     with error_context("--backbone"):
         found = Pretrained.find(backbone or method.starter_backbones[gpus > 0])
     return budget_for(found._replace(weights=anchored(found.weights)), gpus)
