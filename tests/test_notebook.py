@@ -8,7 +8,7 @@ from tests.support.reference import ROOT
 STAND_IN = """
 import shutil
 from deeplab.weights import sources
-shutil.make_archive(PUBLISHED, "gztar", run_folder / "best")
+shutil.make_archive(PUBLISHED, "gztar", f"{{run.path}}/best")
 sources.PUBLISHED_URL, PUBLISHED_CONFIG = {url!r} + "/{{}}.tar.gz", config
 """
 
@@ -42,6 +42,7 @@ def test_the_notebook_runs_from_top_to_bottom(tmp_path, monkeypatch, server):
     NotebookClient(notebook, timeout=600).execute()
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 4
+    kinds = [kind for output in outputs for kind in output.get("data", {})]
+    assert [kinds.count(kind) for kind in ("image/png", "text/html", "image/jpeg")] == [1, 1, 3]
     assert (tmp_path / "demo_step_2/saved_model.pb").exists()
     assert server.requests == ["/resnet50_os32_panoptic_deeplab_coco_train_2.tar.gz"]

@@ -119,7 +119,7 @@ def _init(
     }
     origin = f"# From deeplab.train with {arguments!a}\n"
     if not files.exists(config_file):
-        write_starter_config(config_file, **arguments, last_lines=origin)  # type: ignore[arg-type]
+        write_starter_config(config_file, **arguments, last_lines=origin)
     elif origin not in files.read_text(config_file):
         raise ConfigError(
             f"{config_file} was written for other data or choices. Give another `name`, or train "
@@ -190,12 +190,13 @@ def _report(predictor: Predictor, result: Assessment) -> bytes:
         "data": ", ".join(source.origins),
         "notes": notes,
     }
-    counts = ("segments", diagnosis.confusion) if diagnosis else ("pixels", totals.pixel_confusion)
-    matrix, worst = Matrix.of(*counts, model.info), totals.gallery.ends()["Worst"]
+    counts = diagnosis.confusion if diagnosis else totals.pixel_confusion
+    matrix = Matrix.of("segments" if diagnosis else "pixels", counts, model.info)
+    worst = totals.gallery.ends()["Worst"]
     return diagnosis_page(
         heading, figures, totals.table(), matrix, worst, model.info, diagnosis, look_again
     )
 
 
 def _listed(paths: Paths) -> list[str]:
-    return list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    return [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]

@@ -1,5 +1,7 @@
 """From a mask to polygons that an annotation tool can edit."""
 
+from typing import cast
+
 import contourpy
 import cv2
 import numpy as np
@@ -19,12 +21,12 @@ def trace_outlines(mask: np.ndarray) -> list[np.ndarray]:
     No format of polygons has holes, so each is cut in from the outline by a slit of no width.
     """
     contours = contourpy.contour_generator(z=np.pad(mask, 1), fill_type="OuterOffset")
-    pieces, offsets = contours.filled(_LEVEL, 2)
+    pieces, offsets = cast("tuple[list[np.ndarray], ...]", contours.filled(_LEVEL, 2))
     length = sum(np.hypot(*np.diff(points, axis=0).T).clip(max=1).sum() for points in pieces)
     tolerance = _TOLERANCE * mask.sum() / max(length, 1)
 
     def simplified(ring: np.ndarray) -> np.ndarray:
-        fewer = cv2.approxPolyDP(np.float32(ring[:-1]), tolerance, closed=True)[:, 0]
+        fewer = cv2.approxPolyDP(ring[:-1].astype("f4"), tolerance, closed=True)[:, 0]
         return (fewer if len(fewer) > 2 else ring[:-1]).astype(float) - 0.5
 
     return [
@@ -36,10 +38,12 @@ def trace_outlines(mask: np.ndarray) -> list[np.ndarray]:
 def joined(rings: list[np.ndarray]) -> np.ndarray:
     """One polygon, which goes out to each other ring from the first one's nearest corner."""
     first, *others = rings
+    if not others:
+        return first
     corners = [[corner[None]] for corner in first]
-    tree = KDTree(first) if others else None
+    tree = KDTree(first)
     for ring in others:
-        distances, nearest = tree.query(ring)  # type: ignore[union-attr]
+        distances, nearest = tree.query(ring)
         ring_start = distances.argmin()
         detour, home = np.roll(ring, -ring_start, axis=0), nearest[ring_start]
         corners[home] += [detour, detour[:1], first[home][None]]

@@ -52,7 +52,7 @@ class Survey:
 def _count_touching(label: np.ndarray, divisor: int) -> int:
     """A gap that a network's input would not show does not count."""
     step = max(max(label.shape) // _FINEST, 1)
-    label, found = label[::step, ::step], set()
+    label, found = label[::step, ::step], set[int]()
     for first, second in ((label[1:], label[:-1]), (label[:, 1:], label[:, :-1])):
         pairs = np.stack([first[differs := first != second], second[differs]])
         classes, instances = np.divmod(pairs, divisor)

@@ -17,6 +17,7 @@ from deeplab.inference.tables import TABLE_FILES, ResultTables
 from deeplab.io.files import exists, is_folder, list_names, remove, require_unused, write_bytes
 from deeplab.io.images import encode_segment_ids
 from deeplab.io.photos import photo_suffix, portable_file
+from deeplab.io.tiff import placed_like
 
 _OUTPUTS = ("panoptic.json", "panoptic", "overlays", "panoptic_maps", "depth", *TABLE_FILES)
 
@@ -89,14 +90,18 @@ def predict_all(
                 say(f"{photo.name} {prediction.describe_view()}.")
             prediction.draw().save(overlay := io.BytesIO(), "JPEG", quality=90)
             write_bytes(f"{folder}/overlays/{stem}.jpg", overlay.getvalue())
+            if placed := placed_like(content, prediction.panoptic, photo.path):
+                write_bytes(f"{folder}/panoptic/{stem}.tif", placed)
             if writers:
                 content, kind = portable_file(content, stored)
                 outlined = _outlined(stem + photo_suffix(kind), prediction)
                 for writer in writers:
                     writer.add(outlined, content)
         progress(done)
-    for finished in (*writers, results) if len(faults) < len(inputs) else ():
-        finished.finish()
+    if len(faults) < len(inputs):
+        for writer in writers:
+            writer.finish()
+        results.finish()
     return faults
 
 

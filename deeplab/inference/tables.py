@@ -36,7 +36,7 @@ class ResultTables:
 
     def finish(self) -> None:
         things = [self._info.categories[number].name for number in self._info.thing_classes]
-        tables = (
+        tables: Sequence[Sequence[Row]] = (
             [_SEGMENT_COLUMNS, *self._segments],
             [
                 ("image", *things)[: len(self._counts[0])],

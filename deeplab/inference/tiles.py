@@ -43,7 +43,7 @@ def predict_in_tiles(predict: Predict, image: np.ndarray, tile: Size) -> Predict
     for rows, columns in itertools.product(*map(spans, size, tile)):
         window, own = (rows.place, columns.place), np.s_[rows.seam :, columns.seam :]
         part = predict(image[window])
-        numbers = np.int32([0, *range(len(classes), len(classes) + len(part.scores))])
+        numbers = np.array([0, *range(len(classes), len(classes) + len(part.scores))], np.int32)
         classes += part.segmentation.classes.tolist()
         for number in numbers.tolist():
             objects.add(number)
@@ -58,10 +58,10 @@ def predict_in_tiles(predict: Predict, image: np.ndarray, tile: Size) -> Predict
     info, shown = part.info, image[..., :3]
     if not part.is_panoptic:
         return Prediction(info, LabelMaps(semantic, class_score=scores), shown)
-    categories = np.int32([info.ignore_label, *classes[1:]])
+    categories = np.array([info.ignore_label, *classes[1:]], np.int32)
     roots = np.array([objects[number] for number in range(len(classes))])
     is_object = info.is_thing[categories] & (roots == np.arange(len(roots)))
-    instances = np.int32(number_within_class(categories, is_object))[roots]
+    instances = number_within_class(categories, is_object).astype(np.int32)[roots]
     maps = LabelMaps(semantic, categories[pieces], instances[pieces], segment_score=scores)
     return Prediction(info, maps, shown)
 

@@ -23,6 +23,8 @@ SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MOST_BANDS = 512
 _MOST_VALUES = 2**30
 _BUFFER = 2**14
+# Pixel scale, tie points, transformation, and the three that name the coordinate system.
+_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737)
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # It warns of tags that we never read.
 
@@ -71,6 +73,20 @@ def encode(pixels: np.ndarray) -> bytes:
         compression="zlib",
         metadata=None,
     )
+    return content.getvalue()
+
+
+def placed_like(photo: bytes, mask: np.ndarray, path: str) -> bytes | None:
+    """An [H, W] `mask` as a GeoTIFF that lies where `photo` does, if that is one."""
+    if not photo.startswith(SIGNATURES):
+        return None
+    with _opened(io.BytesIO(photo), path) as tiff:
+        tags = tiff.pages.first.tags
+        place = [(t.code, t.dtype, t.count, t.value, True) for t in tags if t.code in _GEO_TAGS]
+        if not place or tags.valueof("Orientation", 1) != 1:
+            return None
+    content = io.BytesIO()
+    tifffile.imwrite(content, mask, compression="zlib", metadata=None, extratags=place)
     return content.getvalue()
 
 

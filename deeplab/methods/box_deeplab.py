@@ -18,7 +18,7 @@ from deeplab.layers.conv import Conv
 from deeplab.losses.boxes import box_losses
 from deeplab.methods.base import Network
 from deeplab.methods.shared import builders, checks
-from deeplab.methods.shared.dense import DenseMethod
+from deeplab.methods.shared.dense import PixelMethod
 from deeplab.methods.starter import Budget, Plan, Recipe, StarterData
 from deeplab.pipeline.targets import BoxTargets, Instances, TargetOptions, box_targets
 from deeplab.postprocess.boxes import BoxGrouping
@@ -53,7 +53,7 @@ class BoxDeepLabNetwork(Network):
         return DenseOutputs(self.classify(features), box_map=box_map, box_quality=located[..., 4])
 
 
-class BoxDeepLab(DenseMethod):
+class BoxDeepLab(PixelMethod[BoxTargets]):
     name, title = "box_deeplab", "Box-DeepLab"
     class_count_field = "box_deeplab.num_classes"
     starter_backbones = ("dinov2_small", "dinov2_base")

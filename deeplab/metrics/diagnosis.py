@@ -82,19 +82,18 @@ class Diagnosis:
 
     def _add(self, image: ScoredImage) -> None:
         overlap, none = image.overlap, self.info.num_classes
-        truth, predicted, matches = overlap.truth, overlap.prediction.classes, overlap.matches()
+        truth, predicted = overlap.truth, overlap.prediction.classes
         ious = overlap.shared / np.maximum(overlap.unions(), 1) * ~truth.crowd[:, None]
-        is_right = matches.any(axis=0)
-        is_wrong = ~is_right & ~overlap.excused()
+        is_right, is_wrong = overlap.verdicts()
         outcomes, is_explained = _outcomes(overlap, ious)
 
-        for row in np.flatnonzero(~truth.crowd):
+        for row in np.flatnonzero(~truth.crowd).tolist():
             number, outcome = int(truth.classes[row]), outcomes[row]
             self.outcomes[number, outcome] += 1
             verdict = "found" if outcome is Outcome.FOUND else "missed"
             self.sizes[number, _size(overlap.truth_area[row]), verdict] += 1
             self.confusion[number, next(iter(predicted[ious[row] > 0.5]), none)] += 1
-        for row in np.flatnonzero(is_wrong):
+        for row in np.flatnonzero(is_wrong).tolist():
             number, twins = int(predicted[row]), truth.classes[ious[:, row] > 0.5].tolist()
             self.outcomes[number, Outcome.INVENTED] += int(not is_explained[row])
             self.sizes[number, _size(overlap.prediction_area[row]), "invented"] += 1

@@ -48,6 +48,11 @@ class Overlap(NamedTuple):
         on_crowd = (self.shared * self.same_class())[list(crowds.values())].sum(axis=0)
         return 2 * (self.on_void + on_crowd) > self.prediction_area
 
+    def verdicts(self) -> tuple[np.ndarray, np.ndarray]:
+        """[P] each: the predictions that PQ counts as right, and as wrong."""
+        is_right = np.asarray(self.matches().any(axis=0))
+        return is_right, ~is_right & ~self.excused()
+
     def keeping(self, kept: np.ndarray) -> Self:
         """As if only the `kept` segments had been predicted."""
         return self._replace(

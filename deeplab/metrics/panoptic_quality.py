@@ -32,7 +32,7 @@ class PanopticQuality:
         np.add.at(self.iou_sum, classes, overlap.shared[matches] / overlap.unions()[matches])
         np.add.at(self.true_positives, classes, 1)
         np.add.at(self.false_negatives, truth.classes[~matches.any(axis=1) & ~truth.crowd], 1)
-        is_invented = ~matches.any(axis=0) & ~overlap.excused()
+        _, is_invented = overlap.verdicts()
         np.add.at(self.false_positives, prediction.classes[is_invented], 1)
 
     @property

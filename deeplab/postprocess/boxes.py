@@ -51,7 +51,7 @@ class BoxGrouping:
 
         slot = tf.where(slot < self.max_objects, slot, -1)
         maps = self.voting(logits, semantic, slot, self.max_objects)
-        return maps._replace(instance_score=tf.where(maps.instance > 0, quality, 0.0))
+        return maps._replace(instance_score=tf.where(tf.greater(maps.instance, 0), quality, 0.0))
 
     def _seed(
         self, box_map: tf.Tensor, quality: tf.Tensor, regions: tf.Tensor

@@ -43,7 +43,7 @@ class Thresholds:
 
     @classmethod
     def unchanged(cls, info: DatasetInfo) -> Self:
-        weights = np.tile(np.float32(UNCHANGED), (info.num_classes, 1))
+        weights = np.tile(np.array(UNCHANGED, np.float32), (info.num_classes, 1))
         return cls(weights, np.zeros(info.num_classes, np.float32))
 
     def at_least(self, chance: float) -> Self:
@@ -70,7 +70,7 @@ class Thresholds:
             return total(tf.cast(scores * _LEVELS + 0.5, tf.int32)) / (areas * _LEVELS)
 
         areas = tf.maximum(total(tf.ones_like(segment)), 1)
-        of_instances = tf.where(maps.instance > 0, maps.instance_score, 1.0)
+        of_instances = tf.where(tf.greater(maps.instance, 0), maps.instance_score, 1.0)
         terms = evidence(mean(maps.class_score) * mean(of_instances), areas)
         chances = tf.sigmoid(tf.reduce_sum(terms * self.weights[:, None], axis=-1))
         chances = tf.where(chances >= self.least_chance[:, None], chances, -1.0)

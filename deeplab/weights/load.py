@@ -87,8 +87,8 @@ def load_weights(
         encoder.adopt(report.conventions)
         own = (key for key in report.missing if key.startswith("encoder/"))
         report.fresh = [key for key in own if not encoder.is_pretrained(key)]
-    if isinstance(file, CheckpointFile) and (key := file.find(THRESHOLDS)):
-        report.thresholds = bytes(file.read(key))
+    if isinstance(file, CheckpointFile) and (fitted := file.find(THRESHOLDS)):
+        report.thresholds = bytes(file.read(fitted))
     return report
 
 

@@ -20,7 +20,7 @@ _ENCODER_ROOTS = ("backbone/_encoder/", "encoder/", "")
 _GARDEN_ROOTS = re.compile(r"^model/(layer_with_weights-0|backbone)/(?=layer_with_weights-)")
 _TRAINING_STATE = re.compile(
     r"(backbone_)?optimizer/|loss_scale/|training_weights/|global_step|"
-    r"(thing_)?classes$|save_counter|.*_SLOT/"
+    r"(thing_)?classes$|thresholds$|save_counter|.*_SLOT/"
 )
 
 

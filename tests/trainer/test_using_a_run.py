@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from pycocotools.coco import COCO
 
@@ -229,3 +230,23 @@ def test_tiles_are_said_and_overruled(deeplab, trained):
     )
     assert "large.png" not in deeplab("predict", *flags, "--tiles=off", "--output=b").out
     assert read_ids("a/panoptic/large.png").shape == read_ids("b/panoptic/large.png").shape
+
+
+def test_a_geotiffs_mask_keeps_its_position(deeplab, trained):
+    place = {
+        33550: ("d", (0.5, 0.5, 0.0)),
+        33922: ("d", (0.0, 0.0, 0.0, 733601.0, 3725139.0, 0.0)),
+        34735: ("H", (1, 1, 0, 2, 1026, 34737, 13, 0, 3072, 0, 1, 32616)),
+        34737: ("s", "UTM zone 16N|"),
+    }
+    tags = [(code, kind, len(value), value) for code, (kind, value) in place.items()]
+    tifffile.imwrite("field.tif", np.array(Image.open(trained / "val/0.png")), extratags=tags)
+    deeplab("predict", "--run", trained / "moved", "--input=field.tif", "--output=out").succeeded()
+
+    with (
+        tifffile.TiffFile("field.tif") as photo,
+        tifffile.TiffFile("out/panoptic/field.tif") as mask,
+    ):
+        assert mask.geotiff_metadata == photo.geotiff_metadata
+        assert mask.geotiff_metadata["ProjectedCSTypeGeoKey"] == 32616
+        np.testing.assert_array_equal(mask.asarray(), read_ids("out/panoptic/field.png"))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from deeplab.datasets.info import DatasetInfo
 from deeplab.metrics.overlap import Overlap
@@ -29,8 +30,7 @@ class Candidates(NamedTuple):
     def of(cls, overlap: Overlap, scores: np.ndarray, area_scale: float) -> Self:
         """`area_scale` is the network's pixels to one of the image's."""
         terms = evidence(np.float32(scores), np.float32(overlap.prediction_area * area_scale))
-        is_right, truth = overlap.matches().any(axis=0), overlap.truth
-        is_wrong = ~is_right & ~overlap.excused()
+        (is_right, is_wrong), truth = overlap.verdicts(), overlap.truth
         classes = overlap.prediction.classes
         return cls(classes, np.asarray(terms), is_right, is_wrong, truth.classes[~truth.crowd])
 
@@ -53,7 +53,7 @@ def fit(images: Sequence[Candidates], info: DatasetInfo) -> Thresholds:
             own = counts & (found.classes == number)
             terms = found.evidence[own]
             weights[number] = _regress(terms, found.is_right[own], pooled, _CLASS_FIRMNESS)
-            true_count = np.count_nonzero(found.true_classes == number)
+            true_count = int(np.sum(found.true_classes == number))
             limits[number] = _least_chance(_sigmoid(terms @ weights[number]), true_count)
     return Thresholds(weights, limits)
 
@@ -62,13 +62,14 @@ def cross_fit(images: Sequence[Candidates], info: DatasetInfo) -> list[Threshold
     """For each image, thresholds that were fitted without it, and mostly without its neighbours."""
     folds = np.arange(len(images)) * _FOLDS // len(images)
     fits = {
-        fold: fit([images[n] for n in np.flatnonzero(folds != fold)], info) for fold in set(folds)
+        fold: fit([images[n] for n in np.flatnonzero(folds != fold).tolist()], info)
+        for fold in set(folds)
     }
     return [fits[fold] for fold in folds]
 
 
 def _regress(
-    terms: np.ndarray, is_right: np.ndarray, prior: Sequence[float], firmness: np.ndarray
+    terms: np.ndarray, is_right: np.ndarray, prior: ArrayLike, firmness: np.ndarray
 ) -> np.ndarray:
     """Logistic regression under a normal prior, by a bound on the curvature (Böhning, 1992).
 
@@ -78,7 +79,7 @@ def _regress(
     step = np.linalg.inv(terms.T @ terms / 4 + np.diag(firmness))
     for _ in range(100):
         errors = _sigmoid(terms @ weights) - is_right
-        weights -= step @ (terms.T @ errors + firmness * (weights - prior))
+        weights -= step @ (terms.T @ errors + firmness * np.subtract(weights, prior))
     return weights
 
 

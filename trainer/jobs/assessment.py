@@ -74,7 +74,7 @@ def _plain(config: ExperimentOptions) -> ExperimentOptions:
     """For all images, under the thresholds that the model has, with no pictures on the way."""
     config = copy.deepcopy(config)
     for name in ("eval_steps", "fit_thresholds", "save_raw_predictions"):
-        config.evaluator_options.ClearField(name)  # type: ignore[arg-type]
+        config.evaluator_options.ClearField(name)
     config.evaluator_options.num_vis_samples = 0
     return config
 

@@ -148,9 +148,9 @@ def _suspect_panels(
         return segments._replace(pixels=segments.pixels[window])
 
     view = whole._replace(image=whole.image[window], truth=cut(whole.truth), prediction=cut(alone))
-    labelled = "nothing of the kind"
+    labelled = "Not labelled"
     if suspect.true_class is not None:
-        labelled = info.categories[suspect.true_class].name
+        labelled = f"Labelled {info.categories[suspect.true_class].name}"
     seen = info.categories[alone.classes[0]].name
-    text = f"Labelled {labelled}, but seen as {seen}, with a score of {suspect.score:.2f}"
+    text = f"{labelled}, but seen as {seen}, with a score of {suspect.score:.2f}"
     return text, whole.name, view.panels(info, least_side=360)

@@ -53,9 +53,9 @@ class Origin(NamedTuple):
         functools.reduce(getattr, parents, model).ClearField(count)
         for field, _ in model.ListFields():
             if field.name == "photos" or "initial_checkpoint" in field.name:
-                model.ClearField(field.name)  # type: ignore[arg-type]
+                model.ClearField(field.name)
         for name in ("pretrained_weights", "weight_renames", "weight_conventions"):
-            model.backbone.ClearField(name)  # type: ignore[arg-type]
+            model.backbone.ClearField(name)
         model.initial_checkpoint = self.weights
         text = text_format.MessageToString(model, as_utf8=True, use_short_repeated_primitives=True)
         return f"# Classes that initial_checkpoint knows keep their weights.\n{text}".strip()

@@ -9,7 +9,7 @@ import tensorflow as tf
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
 from deeplab.config.validator import ConfigValidator
 from deeplab.losses.pixel import VALUE_DISTANCES, PixelLoss, cross_entropy
-from deeplab.methods.base import Method
+from deeplab.methods.base import Method, Targets
 from deeplab.methods.shared import checks
 from deeplab.ops.resize import Grid, spatial_size
 from deeplab.pipeline.targets import (
@@ -32,7 +32,7 @@ class DenseTargets(NamedTuple):
     depth: tf.Tensor | None = None
 
 
-class DenseMethod(Method[DenseOutputs, DenseTargets]):
+class PixelMethod(Method[DenseOutputs, Targets]):
     """Its network gives `DenseOutputs` at some stride; `forward` brings them to full size.
 
     In training the logits stay as they are, which their loss needs far less memory for.
@@ -87,6 +87,21 @@ class DenseMethod(Method[DenseOutputs, DenseTargets]):
     def normalize(self, images: tf.Tensor) -> tf.Tensor:
         return self.network.encoder.normalize(images)
 
+    def postprocess(self, outputs: DenseOutputs, size: Size) -> LabelMaps:
+        logits = outputs.semantic_logits
+        score = tf.reduce_max(tf.nn.softmax(logits), axis=-1)
+        return LabelMaps(tf.argmax(logits, axis=-1, output_type=tf.int32), class_score=score)
+
+    def pixel_outputs(self, outputs: DenseOutputs, used: Size, size: Size) -> dict[str, tf.Tensor]:
+        unpadded = {name: v[None, : used[0], : used[1]] for name, v in _present(outputs).items()}
+        probs = self.grid.bilinear(tf.nn.softmax(unpadded["semantic_logits"]), size)
+        named = _present(self.resize_outputs(DenseOutputs(**unpadded), size))
+        return {name: values[0] for name, values in {**named, "semantic_probs": probs}.items()}
+
+
+class DenseMethod(PixelMethod[DenseTargets]):
+    """With DeepLab's own targets and losses."""
+
     def targets(self, labels: tf.Tensor, options: TargetOptions) -> DenseTargets:
         return DenseTargets(semantic_targets(Instances(labels, self.info), options))
 
@@ -104,17 +119,6 @@ class DenseMethod(Method[DenseOutputs, DenseTargets]):
         return create_pixel_loss(
             getattr(self._config.trainer_options.loss_options, name), self.grid
         )
-
-    def postprocess(self, outputs: DenseOutputs, size: Size) -> LabelMaps:
-        logits = outputs.semantic_logits
-        score = tf.reduce_max(tf.nn.softmax(logits), axis=-1)
-        return LabelMaps(tf.argmax(logits, axis=-1, output_type=tf.int32), class_score=score)
-
-    def pixel_outputs(self, outputs: DenseOutputs, used: Size, size: Size) -> dict[str, tf.Tensor]:
-        unpadded = {name: v[None, : used[0], : used[1]] for name, v in _present(outputs).items()}
-        probs = self.grid.bilinear(tf.nn.softmax(unpadded["semantic_logits"]), size)
-        named = _present(self.resize_outputs(DenseOutputs(**unpadded), size))
-        return {name: values[0] for name, values in {**named, "semantic_probs": probs}.items()}
 
 
 def create_pixel_loss(options: LossOptions.SingleLossOptions, grid: Grid) -> PixelLoss:
