@@ -1,6 +1,8 @@
 """Times the parts of a job on this computer, and writes nothing."""
 
+import contextlib
 import copy
+import io
 import tempfile
 import time
 from collections.abc import Callable
@@ -27,7 +29,11 @@ def measure_pace(config: ExperimentOptions) -> Pace:
         config.train_dataset_options.echo.steps = 1000
     several = len(tf.config.list_physical_devices("GPU")) > 1
     devices = Devices(tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy())
-    with tempfile.TemporaryDirectory() as scratch, data_errors():
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        data_errors(),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
         experiment = Experiment(config, "train_and_eval", scratch)
         return _Rehearsal(experiment, devices, Terminal(quiet=True)).pace(start)
 

@@ -26,6 +26,7 @@ from trainer.training.loop import Trainer
 from trainer.training.step import TrainingStep
 
 _STEPS_BEFORE_PROFILE = 4  # These compile and fill buffers.
+_ENCODING_COST = 5  # Of a batch through the smallest transformer, in steps of the default head.
 
 
 class TrainingJob(Job):
@@ -76,7 +77,9 @@ class TrainingJob(Job):
         )
         with (
             self._saver.saving_at_the_end(say),
-            self._terminal.progress("Step", self._last_step) as self._controller.trainer.advance,
+            self._terminal.progress(
+                "Step", self._last_step, work=self._work
+            ) as self._controller.trainer.advance,
         ):
             if profile_steps:
                 spare_steps = max(self._last_step - first_step - profile_steps, 0)
@@ -150,6 +153,14 @@ class TrainingJob(Job):
             if isinstance(encoder, Dino) and is_fixed and is_echoed and is_plain
             else None
         )
+
+    def _work(self, step: int) -> float:
+        """Up to a step, for the countdown."""
+        if not self._encode:
+            return step
+        echo = self._config.train_dataset_options.echo
+        rounds, rest = divmod(step, echo.steps * echo.times)
+        return step + _ENCODING_COST * (rounds * echo.steps + min(rest, echo.steps))
 
     def _create_trainer(self, step: TrainingStep) -> Trainer:
         return Trainer(

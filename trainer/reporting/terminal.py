@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import rich.progress
@@ -42,9 +42,19 @@ class Terminal:
         self._console.print(table)
 
     @contextlib.contextmanager
-    def progress(self, title: str, total: int, *, quiet_start: bool = False) -> Iterator[Advance]:
-        """A bar on a terminal; otherwise a plain line now and then."""
-        clock = _Countdown(total)
+    def progress(
+        self,
+        title: str,
+        total: int,
+        *,
+        quiet_start: bool = False,
+        work: Callable[[int], float] = float,
+    ) -> Iterator[Advance]:
+        """A bar on a terminal; otherwise a plain line now and then.
+
+        `work` is what it takes to reach a count, if not every unit takes the same.
+        """
+        clock = _Countdown(total, work)
         if not self._console.is_terminal:
             yield self._lines(title, total, clock, time.monotonic() if quiet_start else None)
             return
@@ -80,13 +90,14 @@ class Terminal:
 class _Countdown:
     """Time left at the pace since the first report, which leaves compilation out."""
 
-    def __init__(self, total: int) -> None:
-        self._total = total
+    def __init__(self, total: int, work: Callable[[int], float]) -> None:
+        self._total, self._work = total, work
         self._first: tuple[int, float] | None = None
 
     def left(self, done: int) -> str:
         start, since = self._first = self._first or (done, time.monotonic())
         if done == start or done > self._total:
             return ""
-        seconds = (self._total - done) * (time.monotonic() - since) / (done - start)
+        first, reached, last = map(self._work, (start, done, self._total))
+        seconds = (last - reached) * (time.monotonic() - since) / (reached - first)
         return f"{datetime.timedelta(seconds=round(seconds))} left"
