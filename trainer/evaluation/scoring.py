@@ -226,7 +226,7 @@ class Accumulator:
                 "invented": int(quality.false_positives[number]),
             }
             for number, category in enumerate(self._info.categories)
-            if number in ious or quality.weights[number]
+            if (quality.weights[number] if self._has_segments else number in ious)
         ]
 
     def table(self) -> Table | None:
