@@ -1,5 +1,6 @@
 """From a text file, overrides and the environment to a config with nothing left implied."""
 
+import math
 import posixpath
 from collections.abc import Sequence
 
@@ -35,11 +36,14 @@ def load_config(path: str, overrides: Sequence[str] = ()) -> ExperimentOptions:
 def set_basics(
     config: ExperimentOptions, *, steps: int | None, batch_size: int | None, name: str | None
 ) -> None:
-    """Changes those that are given. A shorter run's warm-up shrinks with it."""
+    """Changes those that are given. A shorter run's warm-up and rounds of echoes shrink with it."""
     solver = config.trainer_options.solver_options
     if steps is not None:
-        if 0 < steps < solver.training_number_of_steps and solver.warmup_steps:
-            solver.warmup_steps = solver.warmup_steps * steps // solver.training_number_of_steps
+        before, echo = solver.training_number_of_steps, config.train_dataset_options.echo
+        if 0 < steps < before and solver.warmup_steps:
+            solver.warmup_steps = solver.warmup_steps * steps // before
+        if steps > 0 and echo.times > 1:
+            echo.steps = min(echo.steps, math.ceil(steps / echo.times))
         solver.training_number_of_steps = steps
     if batch_size is not None:
         config.train_dataset_options.batch_size = batch_size

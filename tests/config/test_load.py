@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from deeplab.config.load import parse_config, quote
 from deeplab.errors import ConfigError
-from deeplab.models.config import load_config
+from deeplab.models.config import load_config, set_basics
 from tests.support.cli import tiny_config, tiny_text
 
 
@@ -81,3 +81,15 @@ def test_a_file_from_notepad_reads_the_same(tmp_path):
 def test_recipes_are_found_from_any_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert load_config("configs/generated/panoptic_deeplab.textproto").experiment_name
+
+
+@pytest.mark.parametrize(("steps", "warmup", "echo_steps"), [(250, 25, 25), (4000, 100, 100)])
+def test_fewer_steps_shorten_the_warm_up_and_the_echoes(steps, warmup, echo_steps):
+    config = tiny_config(
+        "trainer_options.solver_options={training_number_of_steps: 1000 warmup_steps: 100}",
+        "train_dataset_options.echo={steps: 100 times: 10}",
+    )
+    set_basics(config, steps=steps, batch_size=None, name="other")
+    solver, split = config.trainer_options.solver_options, config.train_dataset_options
+    assert (solver.training_number_of_steps, solver.warmup_steps) == (steps, warmup)
+    assert (split.echo.steps, split.batch_size, config.experiment_name) == (echo_steps, 2, "other")
