@@ -43,6 +43,7 @@ def test_the_notebook_runs_from_top_to_bottom(tmp_path, monkeypatch, server):
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = [kind for output in outputs for kind in output.get("data", {})]
-    assert [kinds.count(kind) for kind in ("image/png", "text/html", "image/jpeg")] == [1, 1, 3]
+    assert [kinds.count(kind) for kind in ("image/png", "image/jpeg")] == [1, 3]
+    assert sum("<iframe" in o.get("data", {}).get("text/html", "") for o in outputs) == 1
     assert (tmp_path / "demo_step_2/saved_model.pb").exists()
     assert server.requests == ["/resnet50_os32_panoptic_deeplab_coco_train_2.tar.gz"]

@@ -3,7 +3,6 @@
 A model scores things highest near the size at which it has learnt them.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -63,9 +62,7 @@ def choose_zoom(
     def best() -> float:
         return max(tried, key=lambda zoom: tried[zoom].confidence * zoom**_FINER_IS_BETTER)
 
-    for zoom in itertools.takewhile(
-        lambda zoom: zoom <= finest, (2.0**n for n in itertools.count(1))
-    ):
+    for zoom in (2.0**power for power in range(1, int(math.log2(finest)) + 1)):
         attempt(zoom)
         if tried[zoom].confidence < 0.9 * max(e.confidence for e in (plain, *tried.values())):
             break  # It is past the peak.

@@ -8,7 +8,8 @@ from deeplab.inference.chain import map_present
 from deeplab.inference.prediction import Prediction
 from deeplab.postprocess.thresholds import Thresholds
 from deeplab.types import LabelMaps
-from tests.support.cli import journal, tensors, tiny_flags
+from tests.support.cli import journal, reading, tensors, tiny_flags
+from tests.support.datasets import CATEGORIES, write_panoptic
 from tests.support.models import photo
 from tests.support.reference import make_info
 from trainer.evaluation.calibration import Candidates, cross_fit, fit
@@ -96,3 +97,16 @@ def test_the_best_checkpoint_keeps_its_thresholds_for_predictions(deeplab):
     assert fitted.model.thresholds.dump(fitted.model.info) == stored
     kept, candidates = ({s.box for s in p(photo((40, 40))).segments} for p in (fitted, raw))
     assert kept < candidates
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("categories", [CATEGORIES[:1], CATEGORIES[1:]])
+def test_the_default_method_serves_stuff_alone_and_things_alone(deeplab, categories):
+    assert len({category["isthing"] for category in categories}) == 1
+    for split in ("train", "val"):
+        write_panoptic("data", split, categories=categories)
+    data = (*reading("train", "data"), *reading("eval", "data"))
+    flags = tiny_flags(*data, "evaluator_options.fit_thresholds=true", method="box_deeplab")
+    deeplab("train", *flags).succeeded()
+    figures = library.evaluate("runs/tiny", output="report")
+    assert [figures[f"pq_{kind}"] is None for kind in ("things", "stuff")].count(True) == 1
