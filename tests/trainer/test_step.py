@@ -191,14 +191,21 @@ def test_recomputation_changes_no_weight_and_no_statistic(method):
         np.testing.assert_allclose(results[key], expected, rtol=1e-5, atol=1e-5, err_msg=key)
 
 
-HARD_PIXELS = "trainer_options.loss_options.semantic_loss.top_k_percent=0.3"
+def costliest(method):
+    """The overrides that bring in the most operations."""
+    if method == "box_deeplab":
+        tuned = 'model_options.backbone={name: "dinov2_small" drop_path_keep_prob: 0.9}'
+        return [tuned, f"{SOLVER}.backbone_layer_decay=0.8"]
+    return ["trainer_options.loss_options.semantic_loss.top_k_percent=0.3"]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("method", METHODS)
-def test_the_step_lowers_whole_and_xla_has_every_operation_for_a_gpu(method, precision):
-    setup = Setup(f"trainer_options.precision={precision}", HARD_PIXELS, method=method, xla=True)
+def test_the_step_lowers_whole_and_xla_has_every_operation_for_a_gpu(method, precision, tiny_dino):
+    setup = Setup(
+        f"trainer_options.precision={precision}", *costliest(method), method=method, xla=True
+    )
     text = setup.run.experimental_get_compiler_ir(setup.batch)(stage="stablehlo")
     assert without_kernel(setup.run.get_concrete_function(setup.batch), "XLA_GPU_JIT") == set()
     assert "stablehlo.convolution" in text
@@ -210,8 +217,8 @@ def test_the_step_lowers_whole_and_xla_has_every_operation_for_a_gpu(method, pre
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
-def test_without_xla_a_gpu_has_a_kernel_for_every_operation(method):
-    setup = Setup("trainer_options.precision=float16", HARD_PIXELS, method=method)
+def test_without_xla_a_gpu_has_a_kernel_for_every_operation(method, tiny_dino):
+    setup = Setup("trainer_options.precision=float16", *costliest(method), method=method)
     assert without_kernel(setup.run.get_concrete_function(setup.batch), "GPU") == set()
 
 
