@@ -147,7 +147,7 @@ class Accumulator:
         self._depth = DepthQuality()
         self._info, self._undecided = info, list[ImageResult]()
         self.thresholds: Thresholds | None = None
-        self._has_classes = self._has_segments = self._has_tubes = self._has_depth = False
+        self._has_classes = self._has_tubes = self._has_depth = False
 
     def add(self, result: ImageResult) -> None:
         self.images += 1
@@ -191,7 +191,6 @@ class Accumulator:
             self.gallery.revise(result.index, kept, _image_quality(overlap, self._info))
 
     def _add_segments(self, image: ScoredImage) -> None:
-        self._has_segments = True
         self.scored_images.append(image)
         self._quality.update(image.overlap)
         self._precision.update(image.overlap, image.scores, image.number)
@@ -199,7 +198,7 @@ class Accumulator:
     def scores(self, *, detailed_ap: bool) -> dict[str, float | None]:
         """Fractions, and None where undefined."""
         scores = {**self._quality.result(), **self._iou.result()}
-        if self._has_segments:
+        if self.scored_images:
             precision = self._precision.result()
             scores |= precision if detailed_ap else {"ap": precision["ap"]}
         if self._has_tubes:
@@ -226,11 +225,11 @@ class Accumulator:
                 "invented": int(quality.false_positives[number]),
             }
             for number, category in enumerate(self._info.categories)
-            if (quality.weights[number] if self._has_segments else number in ious)
+            if (quality.weights[number] if self.scored_images else number in ious)
         ]
 
     def table(self) -> Table | None:
-        if self._has_segments:
+        if self.scored_images:
             return tables.quality_table(self._quality, self._iou.per_class())
         return tables.iou_table(self._iou) if self._has_classes else None
 
