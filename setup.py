@@ -38,6 +38,7 @@ setup(
         "numpy>=2.0",
         "opencv-python-headless>=4.8",
         "pi-heif>=1.0",
+        "pypng>=0.20220715",
         "pillow>=11.3",
         "platformdirs>=4",
         "protobuf>=5.28.1",

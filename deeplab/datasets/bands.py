@@ -53,8 +53,11 @@ class Bands:
         black, white = (np.resize(ends, self.channels) for ends in (self.black, self.white))
         return black.astype(np.float32), (255 / (white - black)).astype(np.float32)
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """From a photo as it is stored to uint8 [H, W, `channels`]."""
+    def __call__(self, pixels: np.ndarray, *, is_part: bool = False) -> np.ndarray:
+        """From a photo as it is stored to uint8 [H, W, `channels`].
+
+        A part of a photo that has passed as a whole may be as dark as it likes.
+        """
         count = pixels.shape[2]
         if is_ordinary(pixels) and (self.stored == 1 or self.order == [0, 1, 2]):
             return pixels
@@ -69,7 +72,9 @@ class Bands:
         if chosen.dtype == np.uint8:
             return chosen
         if not self.white:
-            return _from_full_range(chosen)
+            if not is_part:
+                _require_full_range(chosen)
+            return (chosen >> 8).astype(np.uint8)
         black, gain = self.stretch
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = (chosen.astype(np.float32) - black) * gain + 0.5
@@ -150,7 +155,7 @@ def _range_of(planes: list[np.ndarray]) -> tuple[float, float]:
     return black, white if white > black else black + max(abs(black), 1)
 
 
-def _from_full_range(pixels: np.ndarray) -> np.ndarray:
+def _require_full_range(pixels: np.ndarray) -> None:
     """A 16-bit photo for an 8-bit model. It must use its range, or it would come out black."""
     if pixels.dtype.kind == "f" or not 4096 <= pixels.max() < 65536 or pixels.min() < 0:
         raise DataError(
@@ -158,4 +163,3 @@ def _from_full_range(pixels: np.ndarray) -> np.ndarray:
             f"photos, or state the range of these ({pixels.min():g} to {pixels.max():g} here) with "
             "--override 'model_options.photos={black: 0 white: MAX}'."
         )
-    return (pixels >> 8).astype(np.uint8)

@@ -33,21 +33,23 @@ class FileStems:
         return stem
 
 
+def describe_segment(
+    number: int, category_id: int, area: int, box: Sequence[int], *, is_crowd: bool
+) -> dict[str, Any]:
+    """A row of `segments_info`."""
+    facts = {"iscrowd": int(is_crowd), "area": int(area), "bbox": list(map(int, box))}
+    return {"id": number, "category_id": category_id, **facts}
+
+
 def describe_segments(
     segmentation: Segmentation, info: DatasetInfo, scores: Sequence[float] | None = None
 ) -> list[dict[str, Any]]:
     """The `segments_info` that goes with `segmentation.numbered()`."""
-    areas, boxes = segmentation.extents()
+    rows = zip(segmentation.classes, *segmentation.extents(), segmentation.crowd, strict=True)
     return [
-        {
-            "id": row + 1,
-            "category_id": info.categories[number].id,
-            "iscrowd": int(segmentation.crowd[row]),
-            "area": int(areas[row]),
-            "bbox": boxes[row].tolist(),
-            **({} if scores is None else {"score": round(float(scores[row]), 6)}),
-        }
-        for row, number in enumerate(segmentation.classes)
+        describe_segment(row + 1, info.categories[number].id, area, box, is_crowd=is_crowd)
+        | ({} if scores is None else {"score": round(float(scores[row]), 6)})
+        for row, (number, area, box, is_crowd) in enumerate(rows)
     ]
 
 

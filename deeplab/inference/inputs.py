@@ -18,6 +18,7 @@ from deeplab.io.files import (
 from deeplab.io.folders import files_in, is_hidden
 from deeplab.io.images import is_photo
 from deeplab.io.photos import decode_photo, read_photo
+from deeplab.io.raster import Raster
 from deeplab.io.tiff import count_pages, page_name, read_page
 from deeplab.io.video import VIDEO_SUFFIXES
 from deeplab.io.web import is_url, read_url
@@ -31,6 +32,10 @@ class Input(NamedTuple):
     @property
     def is_video(self) -> bool:
         return self.name.lower().endswith(VIDEO_SUFFIXES)
+
+    def raster(self) -> Raster | None:
+        """If it is too large to `read`."""
+        return None if self.page is not None or is_url(self.path) else Raster.if_huge(self.path)
 
     def read(self) -> tuple[bytes, np.ndarray]:
         """Its file, if it has one to itself, and its upright pixels."""

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import io
+import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,7 @@ from PIL import Image
 
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.io.images import encode_segment_ids
 from deeplab.types import LabelMaps, Size
 from deeplab.visualize.overlay import draw_overlay
 
@@ -23,6 +26,11 @@ class Segment(NamedTuple):
     box: tuple[int, ...]  # Left, top, width, height.
     score: float
     track: int = 0  # Above 0 on the things of a video, and the same from frame to frame.
+
+
+def uncertainty_of(segments: Sequence[Segment]) -> float:
+    """From 0 to 1: how far their scores fall short, on average."""
+    return 1 - statistics.fmean(segment.score for segment in segments) if segments else 1.0
 
 
 @dataclasses.dataclass(eq=False)
@@ -39,6 +47,10 @@ class Prediction:
     def depth(self) -> np.ndarray | None:
         """float32 [H, W] metres, from a model with a depth head."""
         return self.maps.depth
+
+    @property
+    def size(self) -> Size:
+        return self.image.shape[0], self.image.shape[1]
 
     @property
     def is_panoptic(self) -> bool:
@@ -61,14 +73,11 @@ class Prediction:
 
     @property
     def uncertainty(self) -> float:
-        """From 0 to 1: how far its segments' scores fall short, on average."""
-        return 1 - float(self.scores.mean()) if self.scores.size else 1.0
+        return uncertainty_of(self.segments)
 
-    def describe_view(self) -> str:
-        if self.tile:
-            height, width = self.tile
-            return f"was cut into tiles of {height} x {width} pixels (--tiles off shrinks it)"
-        return "was shrunk, as there was no sign that tiles do better (--tiles on cuts it up)"
+    def encode(self) -> bytes:
+        """`panoptic` as a COCO panoptic PNG."""
+        return encode_segment_ids(self.panoptic)
 
     def _repr_jpeg_(self) -> bytes:
         """Its picture in a notebook."""

@@ -17,6 +17,7 @@ from deeplab.inference.tiles import predict_in_tiles
 from deeplab.inference.zoom import choose_zoom, tile_for
 from deeplab.io.files import is_folder
 from deeplab.io.photos import Photo, as_pixels, read_photo
+from deeplab.io.raster import Raster
 from deeplab.io.web import is_url
 from deeplab.methods.base import Method
 from deeplab.models.build import load_model
@@ -25,7 +26,7 @@ from deeplab.ops.replicas import distribute_values, local_replicas, on_replicas
 from deeplab.ops.xla import start_xla
 from deeplab.postprocess.iou_tracker import IouState
 from deeplab.runs.folder import RunFolder
-from deeplab.types import LabelMaps
+from deeplab.types import LabelMaps, Size
 
 _LARGE = 4  # An image that is shrunk so many times, if the size of the training photos is unknown.
 
@@ -121,7 +122,11 @@ class Predictor:
 
     def whole(self, image: Photo) -> Prediction:
         """In one view, however large it is, as an export does."""
-        return self._run_whole([self.pixels_of(image)])[0].prediction
+        return self.view(self.pixels_of(image))
+
+    def view(self, pixels: np.ndarray) -> Prediction:
+        """The same for what `pixels_of` gives."""
+        return self.run_whole([pixels])[0].prediction
 
     def each(self, images: str | os.PathLike[str] | Iterable[Photo]) -> Iterator[Prediction]:
         """One at a time. A path may be a folder or a glob, as for `deeplab predict`."""
@@ -152,7 +157,7 @@ class Predictor:
         self, images: Sequence[np.ndarray], states: Sequence[SequenceState] | None = None
     ) -> list[Inference]:
         """Predicts on up to `capacity` images. With `states`, each is from its own sequence."""
-        results = self._run_whole(images, states)
+        results = self.run_whole(images, states)
         if states or self.settings.tiles == "off" or self.model.tracker:
             return results
         return [
@@ -160,35 +165,36 @@ class Predictor:
             for image, result in zip(images, results, strict=True)
         ]
 
-    def _look_closer(self, image: np.ndarray, whole: Inference) -> Prediction:
-        """In tiles, if the image loses too much by being shrunk."""
-        settings, frame, side = self.settings, self.chain.resize.size, max(image.shape[:2])
-        shrink = side / int(np.max(whole.used_size))
-        zoom, trained_shrink = 1.0, shrink
-        if settings.keeps_scale:
-            trained_shrink = side / int(
-                np.max(self.chain.resize.rule(tf.constant(image.shape[:2])))
-            )
-            zoom = shrink / trained_shrink
-        is_large = (
-            side > 2 * settings.usual_side if settings.usual_side else trained_shrink >= _LARGE
-        )
-
-        def predict(part: np.ndarray) -> Prediction:
-            return self._run_whole([part])[0].prediction
-
-        must = settings.tiles == "on"
-        if (is_large and self.model.is_panoptic) or (must and zoom == 1):
-            tried = choose_zoom(predict, image, whole.prediction, frame, shrink, must=must)
+    def choose_tile(self, image: np.ndarray | Raster, whole: Inference) -> Size | None:
+        """In the image's own pixels. None if it does not lose too much by being shrunk."""
+        if self.settings.tiles == "off":
+            return None
+        size, frame = image.shape[:2], self.chain.resize.size
+        shrink = max(size) / int(np.max(whole.used_size))
+        zoom = shrink / self._trained_shrink(size, whole)
+        must = self.settings.tiles == "on"
+        if (self._is_large(size, whole) and self.model.is_panoptic) or (must and zoom == 1):
+            tried = choose_zoom(self.view, image, whole.prediction, frame, shrink, must=must)
             zoom = zoom if tried == 1 else tried
-        prediction, tile = whole.prediction, tile_for(frame, shrink / zoom)
-        if zoom > 1 and (np.less(tile, image.shape[:2])).any():
-            prediction = predict_in_tiles(predict, image, tile)
-            prediction.tile = tile
-        prediction.is_large = is_large or bool(prediction.tile)
+        tile = tile_for(frame, shrink / zoom)
+        return tile if zoom > 1 and np.less(tile, size).any() else None
+
+    def _look_closer(self, image: np.ndarray, whole: Inference) -> Prediction:
+        tile = self.choose_tile(image, whole)
+        prediction = predict_in_tiles(self.view, image, tile) if tile else whole.prediction
+        prediction.tile = tile
+        prediction.is_large = bool(tile) or self._is_large(image.shape[:2], whole)
         return prediction
 
-    def _run_whole(
+    def _trained_shrink(self, size: Sequence[int], whole: Inference) -> float:
+        keeps_scale, rule = self.settings.keeps_scale, self.chain.resize.rule
+        return max(size) / int(np.max(rule(tf.constant(size)) if keeps_scale else whole.used_size))
+
+    def _is_large(self, size: Sequence[int], whole: Inference) -> bool:
+        usual = self.settings.usual_side
+        return max(size) > 2 * usual if usual else self._trained_shrink(size, whole) >= _LARGE
+
+    def run_whole(
         self, images: Sequence[np.ndarray], states: Sequence[SequenceState] | None = None
     ) -> list[Inference]:
         befores = states or [SequenceState()] * len(images)

@@ -2,22 +2,31 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import BinaryIO
 
 import numpy as np
 
-from deeplab.datasets.info import DatasetInfo
-from deeplab.datasets.panoptic_writer import FileStems, PanopticWriter, describe_segments
+from deeplab.datasets.panoptic_writer import FileStems, PanopticWriter, describe_segment
 from deeplab.datasets.polygon_writers import POLYGON_WRITERS, OutlinedPhoto, outline_segments
 from deeplab.errors import DataError, StorageError, error_context
+from deeplab.inference.huge import HugePrediction
 from deeplab.inference.inputs import Input
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.predictor import Predictor
 from deeplab.inference.tables import TABLE_FILES, ResultTables
-from deeplab.io.files import exists, is_folder, list_names, remove, require_unused, write_bytes
-from deeplab.io.images import encode_segment_ids
+from deeplab.io.files import (
+    exists,
+    is_folder,
+    list_names,
+    open_reader,
+    remove,
+    require_unused,
+    write_bytes,
+)
 from deeplab.io.photos import photo_suffix, portable_file
 from deeplab.io.tiff import placed_like
+from deeplab.methods.base import Method
 
 _OUTPUTS = ("panoptic.json", "panoptic", "overlays", "panoptic_maps", "depth", *TABLE_FILES)
 
@@ -25,24 +34,24 @@ _OUTPUTS = ("panoptic.json", "panoptic", "overlays", "panoptic_maps", "depth", *
 class ResultFiles:
     """Predictions in the COCO panoptic format, and as tables."""
 
-    def __init__(self, folder: str, info: DatasetInfo) -> None:
-        self._writer, self._stems = PanopticWriter(folder, info), FileStems()
-        self._tables = ResultTables(folder, info)
+    def __init__(self, folder: str, model: Method) -> None:
+        self._writer, self._stems = PanopticWriter(folder, model.info), FileStems()
+        self._tables = ResultTables(folder, model.info, is_panoptic=model.is_panoptic)
 
-    def add(self, name: str, prediction: Prediction) -> str:
+    def add(self, name: str, prediction: Prediction | HugePrediction) -> str:
         """Returns the stem of the file that it wrote."""
-        is_frame = prediction.tracks is not None
+        is_frame = isinstance(prediction, Prediction) and prediction.tracks is not None
         stem = self._stems.claim(name.replace("/", "_") if is_frame else name)
-        segments = describe_segments(
-            prediction.segmentation, prediction.info, list(prediction.scores)
-        )
-        if prediction.tracks is not None:
-            for row in np.flatnonzero(prediction.tracks):
-                segments[row]["track_id"] = int(prediction.tracks[row])
+        segments = prediction.segments
+        rows = [
+            describe_segment(s.id, s.category_id, s.area, s.box, is_crowd=False)
+            | {"score": round(s.score, 6)}
+            | ({"track_id": s.track} if s.track else {})
+            for s in segments
+        ]
         image_id = str(int(stem)) if stem.isdecimal() else stem  # As COCO numbers its photos.
-        png = encode_segment_ids(prediction.panoptic)
-        self._writer.add(image_id, name, stem, prediction.panoptic.shape, png, segments)
-        self._tables.add(name, prediction)
+        self._writer.add(image_id, name, stem, prediction.size, prediction.encode(), rows)
+        self._tables.add(name, segments)
         return stem
 
     def finish(self) -> None:
@@ -74,29 +83,54 @@ def predict_all(
     say: Callable[[str], None],
 ) -> list[str]:
     """Returns a message for each photo that could not be read. One photo is in memory at a time."""
-    info, faults = predictor.model.info, []
-    results = ResultFiles(folder, info)
-    writers = [POLYGON_WRITERS[name](f"{folder}/{name}", info) for name in formats]
+    model, faults = predictor.model, []
+    results = ResultFiles(folder, model)
+    writers = [POLYGON_WRITERS[name](f"{folder}/{name}", model.info) for name in formats]
+
+    def write(photo: Input, prediction: Prediction | HugePrediction) -> str:
+        stem = results.add(photo.name, prediction)
+        if prediction.tile:
+            height, width = prediction.tile
+            say(
+                f"{photo.name} was cut into tiles of {height} x {width} pixels "
+                "(--tiles off shrinks it)."
+            )
+        elif prediction.is_large:
+            say(
+                f"{photo.name} was shrunk, as there was no sign that tiles do better "
+                "(--tiles on cuts it up)."
+            )
+        prediction.draw().save(overlay := io.BytesIO(), "JPEG", quality=90)
+        write_bytes(f"{folder}/overlays/{stem}.jpg", overlay.getvalue())
+        return stem
+
+    def place(stem: str, photo: Input, file: BinaryIO, strips: Iterable[np.ndarray]) -> None:
+        if placed := placed_like(file, strips, photo.path):
+            write_bytes(f"{folder}/panoptic/{stem}.tif", placed)
+
     for done, photo in enumerate(inputs, start=1):
         try:
-            content, stored = photo.read()
-            with error_context(photo.path):
-                pixels = predictor.model.bands(stored)
+            if raster := photo.raster():
+                if writers:
+                    raise DataError(f"{photo.path} is too large for --format. Remove that flag.")
+                huge = HugePrediction(predictor, raster)
+            else:
+                content, stored = photo.read()
+                with error_context(photo.path):
+                    pixels = model.bands(stored)
         except (DataError, StorageError) as error:
             faults.append(str(error))
         else:
-            stem = results.add(photo.name, prediction := predictor.run([pixels])[0].prediction)
-            if prediction.is_large:
-                say(f"{photo.name} {prediction.describe_view()}.")
-            prediction.draw().save(overlay := io.BytesIO(), "JPEG", quality=90)
-            write_bytes(f"{folder}/overlays/{stem}.jpg", overlay.getvalue())
-            if placed := placed_like(content, prediction.panoptic, photo.path):
-                write_bytes(f"{folder}/panoptic/{stem}.tif", placed)
-            if writers:
-                content, kind = portable_file(content, stored)
-                outlined = _outlined(stem + photo_suffix(kind), prediction)
-                for writer in writers:
-                    writer.add(outlined, content)
+            if raster:
+                place(write(photo, huge), photo, open_reader(photo.path), huge.strips())
+            else:
+                stem = write(photo, prediction := predictor.run([pixels])[0].prediction)
+                place(stem, photo, io.BytesIO(content), [prediction.panoptic])
+                if writers:
+                    content, kind = portable_file(content, stored)
+                    outlined = _outlined(stem + photo_suffix(kind), prediction)
+                    for writer in writers:
+                        writer.add(outlined, content)
         progress(done)
     if len(faults) < len(inputs):
         for writer in writers:

@@ -63,7 +63,12 @@ def track_all(
         raise ConfigError("This model finds no instances, so it cannot track. Give it photos.")
     if info.num_classes > 255:
         raise ConfigError(f"The STEP format has room for 255 classes, not {info.num_classes}.")
-    coco, faults, counter, tracks_used = ResultFiles(folder, info), [], itertools.count(1), 0
+    coco, faults, counter, tracks_used = (
+        ResultFiles(folder, predictor.model),
+        [],
+        itertools.count(1),
+        0,
+    )
     for clip in clips:
         names: list[str] = []
         first_track, stems = tracks_used, FileStems()

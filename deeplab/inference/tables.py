@@ -1,13 +1,12 @@
 """Predictions as tables for a spreadsheet."""
 
+import collections
 import csv
 import io
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from deeplab.datasets.info import DatasetInfo
-from deeplab.inference.prediction import Prediction
+from deeplab.inference.prediction import Segment, uncertainty_of
 from deeplab.io.files import write_bytes
 
 TABLE_FILES = ("segments.csv", "counts.csv", "uncertainty.csv")
@@ -18,30 +17,26 @@ Row = Sequence[object]
 
 
 class ResultTables:
-    def __init__(self, folder: str, info: DatasetInfo) -> None:
-        self._folder, self._info = folder, info
+    def __init__(self, folder: str, info: DatasetInfo, *, is_panoptic: bool) -> None:
+        self._folder = folder
+        self._things = [c for c in info.categories if c.is_thing and is_panoptic]
         self._segments: list[Row] = []
         self._counts: list[Row] = []
         self._uncertainties: list[tuple[str, float]] = []
 
-    def add(self, name: str, prediction: Prediction) -> None:
+    def add(self, name: str, segments: Sequence[Segment]) -> None:
         self._segments += [
             (name, s.name, str(s.is_thing).lower(), s.area, round(s.score, 4), *s.box)
-            for s in prediction.segments
+            for s in segments
         ]
-        counts = np.bincount(prediction.segmentation.classes, minlength=self._info.num_classes)
-        known = counts[self._info.thing_classes].tolist() if prediction.is_panoptic else []
-        self._counts.append((name, *known))
-        self._uncertainties.append((name, round(prediction.uncertainty, 4)))
+        counts = collections.Counter(segment.category_id for segment in segments)
+        self._counts.append((name, *(counts[thing.id] for thing in self._things)))
+        self._uncertainties.append((name, round(uncertainty_of(segments), 4)))
 
     def finish(self) -> None:
-        things = [self._info.categories[number].name for number in self._info.thing_classes]
         tables: Sequence[Sequence[Row]] = (
             [_SEGMENT_COLUMNS, *self._segments],
-            [
-                ("image", *things)[: len(self._counts[0])],
-                *self._counts,
-            ],  # Classes cannot be counted.
+            [("image", *(thing.name for thing in self._things)), *self._counts],
             [("image", "uncertainty"), *sorted(self._uncertainties, key=lambda row: -row[1])],
         )
         for name, rows in zip(TABLE_FILES, tables, strict=True):

@@ -3,6 +3,7 @@
 A model scores things highest near the size at which it has learnt them.
 """
 
+import collections
 import math
 from typing import NamedTuple
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.tiles import Predict
+from deeplab.io.raster import Raster
 from deeplab.types import Size
 
-_TRIAL_CROPS, _MOST_TRIAL_CROPS, _ENOUGH_THINGS = 3, 9, 8
+_FIRST_CROPS, _CLOSER_CROPS, _MOST_CROPS, _ENOUGH_THINGS = 3, 6, 9, 8
 _MOST_ENLARGEMENT = 1.7  # Of the photo's own pixels.
-_FINER_IS_BETTER = 0.1  # A coarse view seems surer than it is, as it leaves the hard things out.
+_FINER_IS_BETTER = 0.2  # A coarse view seems surer than it is, as it leaves the hard things out.
 _PRIOR_AREA = 0.002  # As a share of each view, at a score of zero: a few specks prove nothing.
 # Tiles must leave this share of the whole view's doubt, and find so many times its things.
 _DOUBT_LEFT, _MORE_THINGS = 0.85, 2.5
@@ -25,13 +27,13 @@ class Evidence(NamedTuple):
     things: float  # The sum of their scores, were all of the image seen like this.
 
     @classmethod
-    def of(cls, views: list[Prediction], pixels: int) -> "Evidence":
-        """`pixels` are the whole image's."""
+    def of(cls, views: list[Prediction], share: float = 1.0) -> "Evidence":
+        """Each view shows that `share` of the image."""
         things = [(s.score, s.area) for view in views for s in view.segments if s.is_thing]
         scores, areas = np.reshape(things, (-1, 2)).T
         seen, scores = sum(view.panoptic.size for view in views), scores.clip(max=1)
         confidence = scores @ areas / (areas.sum() + _PRIOR_AREA * seen)
-        return cls(float(confidence), float(scores.sum() * pixels / seen))
+        return cls(float(confidence), float(scores.sum() / (share * len(views))))
 
 
 def tile_for(frame: Size, shrink: float) -> Size:
@@ -41,7 +43,7 @@ def tile_for(frame: Size, shrink: float) -> Size:
 
 def choose_zoom(
     predict: Predict,
-    image: np.ndarray,
+    image: np.ndarray | Raster,
     whole: Prediction,
     frame: Size,
     shrink: float,
@@ -52,38 +54,42 @@ def choose_zoom(
 
     It is 1 unless the evidence is clear, or it `must` be more.
     """
-    pixels, finest = whole.panoptic.size, shrink * _MOST_ENLARGEMENT
-    plain, tried = Evidence.of([whole], pixels), dict[float, Evidence]()
+    size, finest = image.shape[:2], shrink * _MOST_ENLARGEMENT
+    plain, tried = Evidence.of([whole]), dict[float, Evidence]()
+    views = collections.defaultdict[float, list[Prediction]](list)
 
-    def attempt(zoom: float) -> None:
-        views = _trial_views(predict, image, tile_for(frame, shrink / zoom))
-        tried[zoom] = Evidence.of(views, pixels)
+    def attempt(zoom: float, crops: int) -> None:
+        """More crops where things are sparse."""
+        tile, seen = tile_for(frame, shrink / zoom), views[zoom]
+        while len(seen) < crops or (len(seen) < _MOST_CROPS and _things(seen) < _ENOUGH_THINGS):
+            seen.append(predict(_trial_crop(image, tile, len(seen), max(int(shrink / zoom), 1))))
+        tried[zoom] = Evidence.of(seen, float(np.prod(np.minimum(np.divide(tile, size), 1))))
 
     def best() -> float:
         return max(tried, key=lambda zoom: tried[zoom].confidence * zoom**_FINER_IS_BETTER)
 
     for zoom in (2.0**power for power in range(1, int(math.log2(finest)) + 1)):
-        attempt(zoom)
+        attempt(zoom, _FIRST_CROPS)
         if tried[zoom].confidence < 0.9 * max(e.confidence for e in (plain, *tried.values())):
             break  # It is past the peak.
     if not (tried and tried[best()].confidence):
         return max(shrink, 1) if must else 1  # With nothing to go by: pixel for pixel.
-    if tried[best()].confidence > plain.confidence or must:
-        for zoom in (best() / math.sqrt(2), best() * math.sqrt(2)):
-            if 2 < zoom <= finest:
-                attempt(zoom)
+    confidence, things = tried[best()]
+    if must or (confidence > plain.confidence and 2 * things > _MORE_THINGS * plain.things):
+        for zoom in (best() / math.sqrt(2), best(), best() * math.sqrt(2)):
+            if 2 <= zoom <= finest:
+                attempt(zoom, _CLOSER_CROPS)
     confidence, things = tried[best()]
     is_surer = 1 - confidence < _DOUBT_LEFT * (1 - plain.confidence)
     return best() if must or (is_surer and things > _MORE_THINGS * plain.things) else 1
 
 
-def _trial_views(predict: Predict, image: np.ndarray, tile: Size) -> list[Prediction]:
-    """Spread over the image by a low-discrepancy sequence. More, where things are sparse."""
-    room, views = np.maximum(np.subtract(image.shape[:2], tile), 0), list[Prediction]()
-    for number in range(_MOST_TRIAL_CROPS):
-        top, left = ((0.5 + number * np.array([0.7549, 0.5698])) % 1 * room).astype(int)
-        views.append(predict(image[top : top + tile[0], left : left + tile[1]]))
-        things = sum(view.info.is_thing[view.segmentation.classes].sum() for view in views)
-        if len(views) >= _TRIAL_CROPS and things >= _ENOUGH_THINGS:
-            break
-    return views
+def _trial_crop(image: np.ndarray | Raster, tile: Size, number: int, step: int) -> np.ndarray:
+    """They are spread over the image by a low-discrepancy sequence."""
+    room = np.maximum(np.subtract(image.shape[:2], tile), 0)
+    top, left = ((0.5 + number * np.array([0.7549, 0.5698])) % 1 * room).astype(int)
+    return image[top : top + tile[0] : step, left : left + tile[1] : step]
+
+
+def _things(views: list[Prediction]) -> int:
+    return sum(view.info.is_thing[view.segmentation.classes].sum() for view in views)

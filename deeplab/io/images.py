@@ -3,6 +3,7 @@
 import io
 from typing import BinaryIO
 
+import cv2
 import numpy as np
 import pi_heif
 from PIL import Image
@@ -79,7 +80,12 @@ def encode_png(pixels: np.ndarray) -> bytes:
 
 
 def encode_segment_ids(ids: np.ndarray) -> bytes:
-    return encode_png(np.ascontiguousarray(ids, "<i4")[..., None].view(np.uint8)[..., :3])
+    return encode_png(id_colors(ids))
+
+
+def id_colors(ids: np.ndarray) -> np.ndarray:
+    colors = np.ascontiguousarray(ids, "<i4")[..., None].view(np.uint8)
+    return cv2.cvtColor(colors, cv2.COLOR_RGBA2RGB)
 
 
 def encode_depth(metres: np.ndarray) -> bytes:

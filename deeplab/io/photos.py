@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from deeplab.errors import DataError
 from deeplab.io import tiff
 from deeplab.io.files import open_reader, read_bytes
-from deeplab.io.images import MAX_PIXELS, decode_image, encode_png, peek_image
+from deeplab.io.images import decode_image, encode_png, peek_image
 from deeplab.io.web import is_url, read_url
 from deeplab.types import Size
 
@@ -38,14 +38,14 @@ def read_photo(path: str, page: int | None = None) -> np.ndarray:
 
 def read_stored(path: str, page: int | None = None) -> Stored:
     if page is not None:
-        return _from_tiff(tiff.read_page(path, page), path)
+        return from_tiff(tiff.read_page(path, page))
     return decode_photo(read_url(path) if is_url(path) else read_bytes(path), path)
 
 
 def decode_photo(content: bytes, path: str) -> Stored:
     """Goes by the content, whatever the extension says. `path` is for messages."""
     if content.startswith(tiff.SIGNATURES) and not tiff.is_for_print(content, path):
-        return _from_tiff(tiff.decode(content, path), path)
+        return from_tiff(tiff.decode(content, path))
     stored = _from_pillow(decode_image(content, path))
     if content.startswith(b"\x89PNG") and content[24] == 16 and stored.pixels.dtype == np.uint8:
         try:  # Of 16-bit colour, Pillow keeps only the high byte.
@@ -126,10 +126,8 @@ def _from_pillow(image: Image.Image) -> Stored:
     return Stored(pixels, orientation_of(image))
 
 
-def _from_tiff(page: tiff.Page, path: str) -> Stored:
+def from_tiff(page: tiff.Page) -> Stored:
     pixels = page.pixels * np.uint8(255) if page.pixels.dtype == bool else page.pixels
-    if pixels.shape[0] * pixels.shape[1] > MAX_PIXELS:
-        raise DataError(f"{path} has more than {MAX_PIXELS:,} pixels. Shrink it or tile it.")
     if page.palette is not None:
         pixels = page.palette.take(pixels[..., 0], axis=0, mode="clip")
     return Stored(_grey_as_rgb(pixels), page.orientation)

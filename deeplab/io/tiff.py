@@ -9,7 +9,7 @@ import io
 import logging
 import math
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -17,10 +17,13 @@ import tifffile
 
 from deeplab.errors import DataError, UserError
 from deeplab.io.files import open_reader, status_of_file
+from deeplab.io.images import MAX_PIXELS
 
 SUFFIXES = (".tif", ".tiff")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MOST_BANDS = 512
+TILE_SIDE = 256  # Of the masks that are written.
+PRINT_COLORS = tuple(tifffile.PHOTOMETRIC[name] for name in ("SEPARATED", "YCBCR", "CIELAB"))
 _MOST_VALUES = 2**30
 _BUFFER = 2**14
 # Pixel scale, tie points, transformation, and the three that name the coordinate system.
@@ -33,6 +36,10 @@ class Page(NamedTuple):
     pixels: np.ndarray  # [H, W, C]
     orientation: int
     palette: np.ndarray | None  # uint8 [N, 3], if the pixels are indices.
+
+
+def is_tiff(path: str) -> bool:
+    return path.lower().endswith(SUFFIXES) and open_reader(path, _BUFFER).read(4) in SIGNATURES
 
 
 def count_pages(path: str) -> int:
@@ -50,17 +57,17 @@ def page_name(name: str, number: int) -> str:
 def read_page(path: str, number: int) -> Page:
     """Takes as long in a tall stack as in a short one."""
     layout = _layout_at(path, status_of_file(path))
-    with _opened(open_reader(path, _BUFFER), path) as tiff:
-        return _page(tiff, layout[number])
+    with opened(open_reader(path, _BUFFER), path) as tiff:
+        return _page(tiff, layout[number], path)
 
 
 def decode(content: bytes, path: str) -> Page:
     """A file as one image. Some tools store its bands as pages."""
-    with _opened(io.BytesIO(content), path) as tiff:
+    with opened(io.BytesIO(content), path) as tiff:
         layout = _layout(tiff)
         if len(layout) > 1 and (len(layout) > MOST_BANDS or tiff.pages.first.samplesperpixel > 1):
             raise DataError(f"{path} has {len(layout)} pages. Give each a label, or keep only one.")
-        return _page(tiff, [offset for offsets in layout for offset in offsets])
+        return _page(tiff, [offset for offsets in layout for offset in offsets], path)
 
 
 def encode(pixels: np.ndarray) -> bytes:
@@ -76,29 +83,49 @@ def encode(pixels: np.ndarray) -> bytes:
     return content.getvalue()
 
 
-def placed_like(photo: bytes, mask: np.ndarray, path: str) -> bytes | None:
-    """An [H, W] `mask` as a GeoTIFF that lies where `photo` does, if that is one."""
-    if not photo.startswith(SIGNATURES):
+def placed_like(photo: BinaryIO, strips: Iterable[np.ndarray], path: str) -> bytes | None:
+    """A mask as a GeoTIFF that lies where `photo` does, if that is one.
+
+    `strips` are the mask's int32 rows, all at once or in multiples of `TILE_SIDE`.
+    """
+    if photo.read(4) not in SIGNATURES:
         return None
-    with _opened(io.BytesIO(photo), path) as tiff:
-        tags = tiff.pages.first.tags
-        place = [(t.code, t.dtype, t.count, t.value, True) for t in tags if t.code in _GEO_TAGS]
-        if not place or tags.valueof("Orientation", 1) != 1:
+    photo.seek(0)
+    with opened(photo, path) as tiff:
+        page = tiff.pages.first
+        place = [
+            (t.code, t.dtype, t.count, t.value, True) for t in page.tags if t.code in _GEO_TAGS
+        ]
+        if not place or page.tags.valueof("Orientation", 1) != 1:
             return None
-    content = io.BytesIO()
-    tifffile.imwrite(content, mask, compression="zlib", metadata=None, extratags=place)
+    tiles = (
+        strip[top : top + TILE_SIDE, left : left + TILE_SIDE]
+        for strip in strips
+        for top in range(0, strip.shape[0], TILE_SIDE)
+        for left in range(0, strip.shape[1], TILE_SIDE)
+    )
+    tifffile.imwrite(
+        content := io.BytesIO(),
+        tiles,
+        shape=(page.imagelength, page.imagewidth),
+        dtype=np.int32,
+        tile=(TILE_SIDE, TILE_SIDE),
+        compression="zlib",
+        metadata=None,
+        extratags=place,
+        maxworkers=1,  # More would gather half a gigabyte of tiles first.
+    )
     return content.getvalue()
 
 
 def is_for_print(content: bytes, path: str) -> bool:
     """Whether its bands are inks or the like, which have to be converted to light."""
-    kinds = tifffile.PHOTOMETRIC
-    with _opened(io.BytesIO(content), path) as tiff:
-        return tiff.pages.first.photometric in (kinds.SEPARATED, kinds.YCBCR, kinds.CIELAB)
+    with opened(io.BytesIO(content), path) as tiff:
+        return tiff.pages.first.photometric in PRINT_COLORS
 
 
 @contextlib.contextmanager
-def _opened(file: BinaryIO, path: str) -> Iterator[tifffile.TiffFile]:
+def opened(file: BinaryIO, path: str) -> Iterator[tifffile.TiffFile]:
     try:
         with tifffile.TiffFile(file, name="image.tif", _multifile=False) as tiff:
             yield tiff
@@ -114,7 +141,7 @@ def _layout_at(path: str, version: object) -> list[list[int]]:
     if file.read(4) not in SIGNATURES:  # It is only named like one.
         return [[]]
     file.seek(0)
-    with _opened(file, path) as tiff:
+    with opened(file, path) as tiff:
         return _layout(tiff)
 
 
@@ -139,15 +166,25 @@ def _is_sliced(series: tifffile.TiffPageSeries) -> bool:
     return series.axes == "QYX" and series.shape[2] <= 16 < min(series.shape[:2])
 
 
-def _page(tiff: tifffile.TiffFile, offsets: list[int]) -> Page:
+def _page(tiff: tifffile.TiffFile, offsets: list[int], path: str) -> Page:
     planes = []
     for offset in offsets:
         tiff.filehandle.seek(offset)
         planes.append(tifffile.TiffPage(tiff, index=0))
+    first = planes[0] if planes else tiff.pages.first
+    if first.imagelength * first.imagewidth > MAX_PIXELS:
+        raise DataError(
+            f"{path} has more than {MAX_PIXELS:,} pixels, which only `deeplab predict` takes. "
+            "Shrink it or tile it."
+        )
     if sum(math.prod(part.shape) for part in planes or tiff.series[:1]) > _MOST_VALUES:
         raise ValueError(f"it holds more than {_MOST_VALUES:,} values in one image")
-    first = planes[0] if planes else tiff.pages.first
     pixels = np.dstack(list(map(_bands_last, planes))) if planes else tiff.series[0].asarray()
+    return interpret(pixels, first)
+
+
+def interpret(pixels: np.ndarray, first: tifffile.TiffPage) -> Page:
+    """[H, W, C] values, as the tags of their first plane mean them."""
     if not pixels.size or pixels.dtype.kind not in "buif" or pixels.shape[2] > MOST_BANDS:
         raise ValueError(f"it is {pixels.dtype} {list(pixels.shape)}")
     if first.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":

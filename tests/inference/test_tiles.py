@@ -26,9 +26,9 @@ def by_regions(image, score=0.5):
 @given(st.integers(1, 500), st.integers(1, 100))
 def test_tiles_cover_an_axis_and_overlap(length, side):
     tiles = spans(length, side)
-    assert (tiles[0].place.start, tiles[-1].place.stop) == (0, length)
+    assert (tiles[0].start, tiles[-1].stop) == (0, length)
     for before, tile in itertools.pairwise(tiles):
-        assert tile.shared == before.place.stop - tile.place.start >= side // 3 - 1
+        assert before.stop - tile.start >= side // 3 - 1
 
 
 @given(st.integers(0, 10**6))
@@ -43,16 +43,37 @@ def test_an_object_across_seams_is_one_object(seed):
     assert sorted(s[1:] for s in tiled.segments) == sorted(s[1:] for s in whole.segments)
 
 
+def test_arms_that_a_tiles_edge_cuts_off_stay_with_their_object():
+    image = np.zeros((20, 80, 3), np.uint8)
+    image[2:18, 2:5] = image[2:5, 2:70] = image[9:11, 2:60] = image[15:18, 2:75] = 1  # An E.
+
+    tiled = predict_in_tiles(by_regions, image, (20, 20))
+
+    assert [s.area for s in tiled.segments if s.is_thing] == [image[..., 0].sum()]
+
+
+@pytest.mark.parametrize(("left", "expected"), [(21, [16]), (26, [])])
+def test_the_tile_with_the_better_view_decides_on_a_thing(left, expected):
+    image = np.zeros((30, 50, 3), np.uint8)  # Two tiles share the columns from 20 to 30.
+    image[10:14, left : left + 4] = 1
+    views = iter([1, 0])  # Only the first one sees it.
+
+    tiled = predict_in_tiles(lambda part: by_regions(part * next(views)), image, (30, 30))
+
+    assert [s.area for s in tiled.segments if s.is_thing] == expected
+    assert tiled.panoptic.all()
+
+
 @pytest.mark.parametrize(
     ("side", "must", "expected"),
     [(8, False, 8), (11, False, 5.66), (64, False, 1), (48, False, 1), (64, True, 2)],
 )
 def test_the_zoom_shows_things_at_the_size_that_the_model_is_sure_of(side, must, expected):
     rows = np.arange(512) % (2 * side) < side
-    image = np.dstack([rows[:, None] & rows] * 3).astype(np.uint8)
+    image = np.dstack([rows[:, None] & rows, *np.indices((512, 512))]).astype(np.uint8)
 
     def predict(part):  # It knows things of 8 pixels, in a frame of 64, and misses tiny ones.
-        seen = side * 64 / len(part)
+        seen = side * 64 / (len(part) * int(np.diff(part[:2, 0, 1])[0]))  # It may be thinned out.
         return by_regions(part * (seen > 1.5), score=0.9 - 0.2 * abs(np.log2(seen / 8)))
 
     zoom = choose_zoom(predict, image, predict(image), (64, 64), shrink=8, must=must)
