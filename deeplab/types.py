@@ -91,6 +91,14 @@ class MaskOutputs(NamedTuple):
     auxiliary: tuple[Masks, ...] = ()  # Of earlier layers, in training.
 
 
+class QueryOutputs(NamedTuple):
+    """EoMT's Q queries. Each mask stands by itself, with a sigmoid."""
+
+    mask_logits: tf.Tensor  # [B, h, w, Q]
+    class_logits: tf.Tensor  # [B, Q, C + 1]: the table's classes less void, and "no segment"
+    auxiliary: tuple[tuple[tf.Tensor, tf.Tensor], ...] = ()  # Of earlier blocks, in training.
+
+
 class LabelMaps(NamedTuple):
     """Post-processed predictions, all [H, W]. Semantic-only models give two of them."""
 

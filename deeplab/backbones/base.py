@@ -1,7 +1,7 @@
 """The interface that lets any backbone serve any head."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 import tensorflow as tf
@@ -10,6 +10,7 @@ from deeplab.layers.activations import Activation
 from deeplab.layers.base import Layer
 from deeplab.layers.conv import Conv
 from deeplab.layers.norm import BatchNorm, Norm
+from deeplab.protos.model_pb2 import TransformerOptions
 from deeplab.weights.encoder import DEEPLAB2_FAMILY
 from deeplab.weights.pretrained_config import PretrainedConfig
 from deeplab.weights.rules import Scheme
@@ -34,6 +35,7 @@ class BackboneSettings:
     use_sac_beyond_stride: int = -1
     transformer_width_multiplier: float = 1.0
     num_mask_slots: int = 128
+    transformer: TransformerOptions = dataclasses.field(default_factory=TransformerOptions)
 
     def keep_prob(self, progress: float) -> float:
         """The chance that a block is kept, `progress` of the way from the stem to the end."""
@@ -55,6 +57,12 @@ class Backbone(Layer):
 
     classifier_input: ClassVar[str] = "backbone_output"
     """The feature that an ImageNet classifier pools."""
+
+    is_transformer: ClassVar[bool] = False
+    """Such features are good as they come, so starter recipes tune them little or not at all."""
+
+    encode: Callable[..., tf.Tensor] | None = None
+    """From one uint8 image to what its pretrained part gives, if a step can take that instead."""
 
     depth = 0
     """The number of its blocks, if they can be frozen or slowed one by one."""

@@ -35,7 +35,7 @@ BACKBONES: dict[str, Family] = {
     **dict.fromkeys(mobilenet.VARIANTS, Family(mobilenet.MobileNetV3, _MOBILENET)),
     **dict.fromkeys(efficientnet.VARIANTS, Family(efficientnet.EfficientNet, _DROP_PATH)),
     **dict.fromkeys(convnext.VARIANTS, Family(convnext.ConvNeXt, _DROP_PATH, (32,))),
-    **dict.fromkeys(dino.VARIANTS, Family(dino.Dino, _DROP_PATH, (16, 32))),
+    **dict.fromkeys(dino.VARIANTS, Family(dino.Dino, (*_DROP_PATH, "transformer"), (16, 32))),
     "max_deeplab_s": _MAX,
     "max_deeplab_l": _MAX,
     "max_deeplab_l_backbone": _MAX._replace(settings=_RESNET),

@@ -1,4 +1,4 @@
-"""What `transformers` and timm call the tensors of DINOv2 and DINOv3."""
+"""What `transformers` and timm call the tensors of DINOv2, DINOv3 and EoMT."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,10 +7,17 @@ import numpy as np
 
 from deeplab.layers.vit import Shape
 from deeplab.weights.pretrained_config import PYTORCH_IMAGENET
-from deeplab.weights.rules import Rule, Scheme, pytorch_layer_norm, pytorch_linear
+from deeplab.weights.rules import (
+    DEPTHWISE_TO_HWCM,
+    Rule,
+    Scheme,
+    pytorch_layer_norm,
+    pytorch_linear,
+)
 
 _BLOCK = "blocks/{b}"
 _ATTENTION = ("query", "key", "value")
+_CLASS_ROW = ((0, 0), (1, 0), (0, 0))
 
 
 def of_transformers(shape: Shape) -> Scheme:
@@ -25,7 +32,7 @@ def of_transformers(shape: Shape) -> Scheme:
         block = "layer.{b}"
         layers = {f"attention.{name[0]}_proj": [name] for name in (*_ATTENTION, "out")}
         layers |= {"mlp.up_proj": ["widen"], "mlp.down_proj": ["narrow"]}
-        layers |= {"mlp.gate_proj": ["gate"]} if shape.gated_width else {}
+        layers |= {"mlp.gate_proj": ["gate"]} if shape.gated else {}
     else:
         rules += pytorch_linear("embeddings.patch_embeddings.projection", "embedding/patches")
         rules += pytorch_layer_norm("layernorm", "norm")
@@ -39,6 +46,40 @@ def of_transformers(shape: Shape) -> Scheme:
     return Scheme(rules, r"embeddings\.|(encoder\.)?layer\.", conventions=conventions)
 
 
+def of_eomt(shape: Shape) -> Scheme:
+    """`transformers`' whole model. Its table of positions has no row for the class token."""
+    patches = "embeddings.patch_embeddings" + ".projection" * (not shape.rotary)
+    positions = "embeddings.position_embeddings.weight"
+    theirs, ours = "upscale_block.block.{b}", "head/upscale/{b}"
+    rules = [
+        Rule("embeddings.cls_token", "embedding/class_token"),
+        Rule("embeddings.register_tokens", "embedding/registers" if shape.registers else None),
+        Rule(positions, "embedding/positions", edit=lambda v: np.pad(v[None], _CLASS_ROW)),
+        *pytorch_linear(patches, "embedding/patches"),
+        *pytorch_layer_norm("layernorm", "norm"),
+        Rule("query.weight", "head/queries"),
+        Rule("attn_mask_probs", "head/masking"),
+        Rule("criterion.empty_weight", None),
+        *pytorch_linear("class_predictor", "head/classes", (1, 0)),
+        *pytorch_linear("mask_head.fc{n}", "head/masks/{n}", (1, 0)),
+        Rule(f"{theirs}.conv1.weight", f"{ours}/spread/kernel", edit=_cells_last),
+        Rule(f"{theirs}.conv1.bias", f"{ours}/bias"),
+        Rule(f"{theirs}.conv2.weight", f"{ours}/mix/depthwise_kernel", DEPTHWISE_TO_HWCM),
+        *pytorch_layer_norm(f"{theirs}.layernorm2d", f"{ours}/norm"),
+    ]
+    layers = {f"attention.{name[0]}_proj": [name] for name in (*_ATTENTION, "out")}
+    layers |= {"attention.out_proj": ["out"], "mlp.fc1": ["widen"], "mlp.fc2": ["narrow"]}
+    layers |= {"mlp.gate_proj": ["gate"], "mlp.up_proj": ["widen"], "mlp.down_proj": ["narrow"]}
+    layers |= {"mlp.weights_in": ["gate", "widen"], "mlp.weights_out": ["narrow"]}
+    rules += _block_rules("layers.{b}", layers, "layer_scale{n}.lambda1")
+    return Scheme(rules, r"embeddings\.|layers\.", conventions=PYTORCH_IMAGENET)
+
+
+def _cells_last(kernel: np.ndarray) -> np.ndarray:
+    """A transposed convolution's [C, D, 2, 2] as a dense layer's [C, 4 D]."""
+    return np.moveaxis(kernel, 1, -1).reshape(len(kernel), -1)
+
+
 def of_timm(shape: Shape) -> Scheme:
     block, scale = "blocks.{b}", "gamma_{n}" if shape.rotary else "ls{n}.gamma"
     rules = [
@@ -48,10 +89,10 @@ def of_timm(shape: Shape) -> Scheme:
         *pytorch_layer_norm("norm", "norm"),
     ]
     layers = {"attn.qkv": list(_ATTENTION), "attn.proj": ["out"], "mlp.fc2": ["narrow"]}
-    if shape.gated_width and shape.rotary:
+    if shape.gated and shape.rotary:
         layers |= {"mlp.fc1_g": ["gate"], "mlp.fc1_x": ["widen"]}
     else:
-        layers |= {"mlp.fc1": ["gate", "widen"] if shape.gated_width else ["widen"]}
+        layers |= {"mlp.fc1": ["gate", "widen"] if shape.gated else ["widen"]}
     if shape.rotary:
         for name in ("query", "value"):  # Most files leave these biases out, as they are zero.
             target = f"{_BLOCK}/{name}/bias"

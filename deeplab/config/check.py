@@ -32,7 +32,9 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         save_checkpoints_seconds
         save_summaries_steps sigma size std stem_width_multiplier steps steps_per_loop times
         training_number_of_steps max_objects num_mask_slots pixel_decoder_depths
-        pixel_decoder_width_multiplier transformer_width_multiplier""",
+        pixel_decoder_width_multiplier transformer_width_multiplier
+        depth epsilon heads hidden_width patch stride trained_side width
+        no_object_weight num_points num_queries num_query_blocks""",
     ),
     (
         "above 0 and at most 1",
@@ -49,6 +51,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         "from 0 to 1",
         lambda value: 0 <= value <= 1,
         """iou_threshold overlapping_threshold pixel_confidence_threshold
+        class_threshold importance_sample_ratio mask_threshold overlap_threshold
         transformer_class_confidence_threshold transformer_class_confidence_threshold_stuff
         transformer_class_confidence_threshold_thing""",
     ),
@@ -57,6 +60,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], str], ...] = (
         lambda v: v > 0 or v == -1,
         "backbone_tuned_blocks eval_steps keep_k_centers",
     ),
+    ("1 or more", lambda value: value >= 1, "oversample_ratio"),
     ("-1 or more", lambda v: v >= -1, "continuous_eval_timeout use_sac_beyond_stride"),
     ("a number", math.isfinite, "black white id max_resize_value min_resize_value"),
 )
@@ -97,7 +101,7 @@ def check_trainer(trainer: ConfigValidator) -> None:
             "on a cosine schedule", "poly_learning_power", "poly_end_learning_rate"
         )
     if not options.backbone_learning_rate_multiplier:
-        solver.reject_if_set("on a frozen backbone", *LAYERWISE_FIELDS)
+        solver.reject_if_set("on a frozen backbone", *LAYERWISE_FIELDS, "backbone_warmup_steps")
     if options.use_gradient_clipping:
         solver.require(options.clip_gradient_norm > 0, "clip_gradient_norm", "must be above 0.")
     else:

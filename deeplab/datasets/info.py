@@ -74,6 +74,11 @@ class DatasetInfo:
         stuff = (n for n, category in enumerate(self.categories) if not category.is_thing)
         return [n for n in stuff if n != self.ignore_label]
 
+    @property
+    def scored_classes(self) -> list[int]:
+        """All but void."""
+        return [n for n in range(self.num_classes) if n != self.ignore_label]
+
     @functools.cached_property
     def is_thing(self) -> np.ndarray:
         """A bool look-up table by class, which also covers the ignore label."""

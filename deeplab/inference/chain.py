@@ -23,6 +23,8 @@ from deeplab.postprocess.thresholds import Thresholds
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.types import TILE_MODES, LabelMaps, Size
 
+_MOST_POSTPROCESSED_SIDE = 2048  # Masks have no detail that would show beyond it.
+
 Nest = TypeVar("Nest")
 TrackerState = tuple[object, ...]
 """A NamedTuple of tensors. It is empty for a model that does not track."""
@@ -73,7 +75,7 @@ class InferenceChain(Generic[Outputs]):
     def __init__(self, model: Method[Outputs, Any], settings: InferenceSettings) -> None:
         self._model, self._tracker = model, model.tracker
         self._thresholds = _thresholds(model, settings.min_score)
-        self.resize = dataclasses.replace(settings.resize, grid=model.grid)
+        self.resize = model.resizing(settings.resize)
         self._scales, self._flip = tuple(settings.scales) or (1.0,), settings.flip
         self.postprocess: Callable[[Outputs, Size], LabelMaps] = model.postprocess
 
@@ -92,28 +94,47 @@ class InferenceChain(Generic[Outputs]):
         stacked = self._tracker.network_input(frame, state) if self._tracker else frame
         return Prepared(frame, stacked, used_size)
 
-    def infer(self, inputs: tf.Tensor) -> list[tuple[Outputs, LabelMaps]]:
-        """For each of a batch of `network_input`s, without the batch axis."""
+    def infer(self, inputs: tf.Tensor) -> list[tuple[Outputs, LabelMaps | None]]:
+        """For each of a batch of `network_input`s, without the batch axis.
+
+        There are no maps yet if the model needs the photo's size for them.
+        """
         if self._scales == (1.0,) and not self._flip:
             batch = self._model.forward(inputs)
         else:
             batch = self._model.merge_views(inputs, self._scales, self._flip)
         each = (map_present(operator.itemgetter(n), batch) for n in range(inputs.shape[0]))
+        if self._model.postprocesses_for_photo:
+            return [(outputs, None) for outputs in each]
         return [(outputs, self.postprocess(outputs, self.resize.size)) for outputs in each]
 
     def finish(
         self,
         prepared: Prepared,
         outputs: Outputs,
-        maps: LabelMaps,
+        maps: LabelMaps | None,
         state: TrackerState,
         size: tf.Tensor,
     ) -> tuple[LabelMaps, TrackerState]:
+        used, area_scale = prepared.used_size, 1.0
+        if maps is None:
+            used = _at_most(size, _MOST_POSTPROCESSED_SIDE)
+            frame = self.resize.size
+            maps = self._model.postprocess_for_photo(outputs, frame, prepared.used_size, used)
+            areas = (tf.cast(tf.reduce_prod(s), tf.float32) for s in (prepared.used_size, used))
+            area_scale = operator.truediv(*areas)
         if self._thresholds:
-            maps = self._thresholds(maps, prepared.used_size, self._model.info)
+            maps = self._thresholds(maps, used, self._model.info, area_scale)
         if self._tracker:
             maps, state = self._tracker.track(prepared.frame, outputs, maps, state)
-        return restore_size(maps, prepared.used_size, size, self._model.grid), state
+        return restore_size(maps, used, size, self._model.grid), state
+
+
+def _at_most(size: Size | tf.Tensor, side: int) -> Size | tf.Tensor:
+    """Plain numbers stay so, as an export needs constant shapes."""
+    if isinstance(size, tuple):
+        return min(size[0], side), min(size[1], side)
+    return tf.minimum(size, side)
 
 
 def _thresholds(model: Method, min_score: float) -> Thresholds | None:

@@ -56,7 +56,7 @@ class HugePrediction:
             a[present].tolist() for a in (areas, np.hstack([first, last - first]), mosaic.scores)
         )
         self.segments = [
-            Segment(number, *category, area, tuple(box), score)
+            Segment(number, category.id, category.name, category.is_thing, area, tuple(box), score)
             for number, (category, area, box, score) in enumerate(
                 zip(categories, *facts, strict=True), start=1
             )

@@ -5,12 +5,13 @@ import functools
 import io
 import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from deeplab.datasets.info import DatasetInfo
+from deeplab.datasets.rle import find_runs
 from deeplab.datasets.segmentation import Segmentation
 from deeplab.io.images import encode_segment_ids
 from deeplab.types import LabelMaps, Size
@@ -111,19 +112,22 @@ class Prediction:
 
     @functools.cached_property
     def scores(self) -> np.ndarray:
-        """Per segment: its chance of being right, if the model has fitted thresholds.
+        """Per segment: its chance of being right if the model has thresholds, else `raw_scores`."""
+        fitted = self.maps.segment_score
+        return self.raw_scores if fitted is None else self._means(fitted)
 
-        Else its mean class probability, times a thing's mean instance confidence.
-        """
-        ids = self.panoptic.ravel()
-        area = np.bincount(ids)[1:]
-
-        def mean(values: object) -> np.ndarray:
-            return np.bincount(ids, np.asarray(values).ravel())[1:] / area
-
-        if self.maps.segment_score is not None:
-            return mean(self.maps.segment_score)
+    @functools.cached_property
+    def raw_scores(self) -> np.ndarray:
+        """Per segment: its mean class probability, times a thing's mean instance confidence."""
+        if self.maps.class_score is None:  # Tiles keep only their final scores.
+            return self.scores
+        scores = self._means(self.maps.class_score)
         if not self.is_panoptic:
-            return mean(self.maps.class_score)
+            return scores
         is_thing = self.info.is_thing[self.segmentation.classes]
-        return mean(self.maps.class_score) * np.where(is_thing, mean(self.maps.instance_score), 1)
+        return scores * np.where(is_thing, self._means(self.maps.instance_score), 1)
+
+    def _means(self, values: Any) -> np.ndarray:
+        (ids,), lengths = find_runs(self.panoptic)
+        sums = np.add.reduceat(np.ravel(values), np.cumsum(lengths) - lengths, dtype=float)
+        return np.bincount(ids, sums)[1:] / np.bincount(ids, lengths)[1:]

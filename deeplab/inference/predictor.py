@@ -22,9 +22,11 @@ from deeplab.io.web import is_url
 from deeplab.methods.base import Method
 from deeplab.models.build import load_model
 from deeplab.models.config import load_config
+from deeplab.models.described import describe
 from deeplab.ops.replicas import distribute_values, local_replicas, on_replicas
 from deeplab.ops.xla import start_xla
 from deeplab.postprocess.iou_tracker import IouState
+from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.runs.folder import RunFolder
 from deeplab.types import LabelMaps, Size
 
@@ -103,7 +105,26 @@ class Predictor:
         **settings: Any,
     ) -> Self:
         """`checkpoint` is any source in docs/weights.md that holds the whole model."""
-        config = load_config(os.fspath(config_file), overrides)
+        return cls._load(load_config(os.fspath(config_file), overrides), checkpoint, settings)
+
+    @classmethod
+    def from_checkpoint(
+        cls,
+        source: str | os.PathLike[str],
+        overrides: Sequence[str] = (),
+        *,
+        stuff: Sequence[str] | None = None,
+        classes: str = "",
+        **settings: Any,
+    ) -> Self:
+        """Weights that say what model they are of. `stuff` and `classes` are as the flags."""
+        config = describe(os.fspath(source), overrides, stuff=stuff, classes=classes)
+        return cls._load(config, source, settings)
+
+    @classmethod
+    def _load(
+        cls, config: ExperimentOptions, checkpoint: str | os.PathLike[str], settings: dict[str, Any]
+    ) -> Self:
         chosen = dataclasses.replace(InferenceSettings.of(config), **settings)
         model = load_model(config, os.fspath(checkpoint))
         predictor = cls(model, chosen, xla=bool(tf.config.list_logical_devices("GPU")))
@@ -218,7 +239,9 @@ class Predictor:
             )
         return results
 
-    def _infer_all(self, inputs: list[tf.Tensor]) -> list[tuple[tuple[object, ...], LabelMaps]]:
+    def _infer_all(
+        self, inputs: list[tf.Tensor]
+    ) -> list[tuple[tuple[object, ...], LabelMaps | None]]:
         full = inputs + inputs[:1] * (self.capacity - len(inputs))  # Spares a second compilation.
         size = self._batch_size
         batches = [tf.stack(full[start : start + size]) for start in range(0, self.capacity, size)]

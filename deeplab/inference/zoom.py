@@ -18,22 +18,26 @@ _FIRST_CROPS, _CLOSER_CROPS, _MOST_CROPS, _ENOUGH_THINGS = 3, 6, 9, 8
 _MOST_ENLARGEMENT = 1.7  # Of the photo's own pixels.
 _FINER_IS_BETTER = 0.2  # A coarse view seems surer than it is, as it leaves the hard things out.
 _PRIOR_AREA = 0.002  # As a share of each view, at a score of zero: a few specks prove nothing.
-# Tiles must leave this share of the whole view's doubt, and find so many times its things.
-_DOUBT_LEFT, _MORE_THINGS = 0.85, 2.5
+_SURER, _MORE_THINGS = 1.05, 2.5  # What tiles must gain on the whole view, as factors.
+_PAST_THE_PEAK, _TOO_CLOSE = 0.9, 0.75  # As shares of the best zoom's evidence.
 
 
 class Evidence(NamedTuple):
     confidence: float  # The mean score of the pixels of things.
+    sureness: float
+    """The same less what flatters too close a view, where parts pass for wholes: fitted scores
+    grow with the area, so it takes the raw ones, and halves those of things that are cut off."""
     things: float  # The sum of their scores, were all of the image seen like this.
 
     @classmethod
     def of(cls, views: list[Prediction], share: float = 1.0) -> "Evidence":
         """Each view shows that `share` of the image."""
-        things = [(s.score, s.area) for view in views for s in view.segments if s.is_thing]
-        scores, areas = np.reshape(things, (-1, 2)).T
-        seen, scores = sum(view.panoptic.size for view in views), scores.clip(max=1)
-        confidence = scores @ areas / (areas.sum() + _PRIOR_AREA * seen)
-        return cls(float(confidence), float(scores.sum() / (share * len(views))))
+        scores, raw_scores, areas = np.hstack(list(map(_things, views)))
+        weights = areas / (areas.sum() + _PRIOR_AREA * len(views))
+        return cls(scores @ weights, raw_scores @ weights, scores.sum() / (share * len(views)))
+
+    def beats(self, whole: "Evidence") -> bool:
+        return self.sureness > _SURER * whole.sureness and self.things > _MORE_THINGS * whole.things
 
 
 def tile_for(frame: Size, shrink: float) -> Size:
@@ -61,27 +65,29 @@ def choose_zoom(
     def attempt(zoom: float, crops: int) -> None:
         """More crops where things are sparse."""
         tile, seen = tile_for(frame, shrink / zoom), views[zoom]
-        while len(seen) < crops or (len(seen) < _MOST_CROPS and _things(seen) < _ENOUGH_THINGS):
+        while len(seen) < crops or (len(seen) < _MOST_CROPS and _count(seen) < _ENOUGH_THINGS):
             seen.append(predict(_trial_crop(image, tile, len(seen), max(int(shrink / zoom), 1))))
         tried[zoom] = Evidence.of(seen, float(np.prod(np.minimum(np.divide(tile, size), 1))))
 
     def best() -> float:
-        return max(tried, key=lambda zoom: tried[zoom].confidence * zoom**_FINER_IS_BETTER)
+        least = _TOO_CLOSE * max(evidence.sureness for evidence in tried.values())
+        sound = (zoom for zoom, evidence in tried.items() if evidence.sureness >= least)
+        return max(sound, key=lambda zoom: tried[zoom].confidence * zoom**_FINER_IS_BETTER)
 
     for zoom in (2.0**power for power in range(1, int(math.log2(finest)) + 1)):
         attempt(zoom, _FIRST_CROPS)
-        if tried[zoom].confidence < 0.9 * max(e.confidence for e in (plain, *tried.values())):
-            break  # It is past the peak.
+        surest = max(evidence.confidence for evidence in tried.values())
+        confidence, sureness, _ = tried[zoom]
+        if confidence < _PAST_THE_PEAK * surest or sureness < _PAST_THE_PEAK * plain.sureness:
+            break
+    if not (must or any(evidence.beats(plain) for evidence in tried.values())):
+        return 1
     if not (tried and tried[best()].confidence):
-        return max(shrink, 1) if must else 1  # With nothing to go by: pixel for pixel.
-    confidence, things = tried[best()]
-    if must or (confidence > plain.confidence and 2 * things > _MORE_THINGS * plain.things):
-        for zoom in (best() / math.sqrt(2), best(), best() * math.sqrt(2)):
-            if 2 <= zoom <= finest:
-                attempt(zoom, _CLOSER_CROPS)
-    confidence, things = tried[best()]
-    is_surer = 1 - confidence < _DOUBT_LEFT * (1 - plain.confidence)
-    return best() if must or (is_surer and things > _MORE_THINGS * plain.things) else 1
+        return max(shrink, 1)  # With nothing to go by: pixel for pixel.
+    for zoom in (best() / math.sqrt(2), best(), best() * math.sqrt(2)):
+        if 2 <= zoom <= finest:
+            attempt(zoom, _CLOSER_CROPS)
+    return best()
 
 
 def _trial_crop(image: np.ndarray | Raster, tile: Size, number: int, step: int) -> np.ndarray:
@@ -91,5 +97,14 @@ def _trial_crop(image: np.ndarray | Raster, tile: Size, number: int, step: int) 
     return image[top : top + tile[0] : step, left : left + tile[1] : step]
 
 
-def _things(views: list[Prediction]) -> int:
+def _things(view: Prediction) -> np.ndarray:
+    """[3, N]: their scores, their raw scores as `sureness` counts them, and their share of it."""
+    areas, boxes = view.segmentation.extents()
+    is_cut = ((boxes[:, :2] == 0) | (boxes[:, :2] + boxes[:, 2:] == view.size[::-1])).any(axis=1)
+    scores = np.minimum([view.scores, view.raw_scores], 1)
+    facts = [scores[0], scores[1] * np.where(is_cut, 0.5, 1), areas / math.prod(view.size)]
+    return np.array(facts)[:, view.info.is_thing[view.segmentation.classes]]
+
+
+def _count(views: list[Prediction]) -> int:
     return sum(view.info.is_thing[view.segmentation.classes].sum() for view in views)

@@ -17,6 +17,7 @@ class Role(enum.Enum):
 
     PIXEL_CLASSES = enum.auto()  # A logit for each class of the table.
     MASK_CLASSES = enum.auto()  # Logits of the things, the stuff, and "no segment".
+    QUERY_CLASSES = enum.auto()  # Logits of the table's classes less void, and "no segment".
     INSTANCES = enum.auto()
 
 

@@ -12,6 +12,7 @@ from deeplab.layers.base import Block, Layer
 from deeplab.layers.dropout import Dropout
 from deeplab.layers.linear import Linear
 from deeplab.layers.norm import LayerNorm
+from deeplab.ops.attention import attend
 from deeplab.types import Size
 
 _ROTARY_BASE = 100
@@ -21,8 +22,11 @@ class Shape(NamedTuple):
     width: int
     depth: int
     heads: int
-    gated_width: int = 0  # Of a SwiGLU (arXiv:2002.05202), in place of the usual two layers.
+    hidden_width: int = 0  # If not four times the width.
+    gated: bool = False  # Whether that layer is a SwiGLU (arXiv:2002.05202).
     patch: int = 14
+    stride: int = 16  # The image is resized so that this many of its pixels become a patch.
+    trained_side: int = 37  # Of the table of positions, in patches.
     registers: int = 0  # Spare tokens, which keep the patches' clean (arXiv:2309.16588).
     rotary: bool = False  # Whether positions turn queries and keys, instead of being added.
     epsilon: float = 1e-6
@@ -32,27 +36,33 @@ class TransformerBlock(Block):
     def __init__(self, name: str, shape: Shape, keep_prob: float) -> None:
         super().__init__(name)
         self._heads, width = shape.heads, shape.width
-        hidden = shape.gated_width or 4 * width
+        hidden = shape.hidden_width or 4 * width
         self.norms = [LayerNorm(f"norm{n}", shape.epsilon) for n in (1, 2)]
         self.query, self.value, self.out = (
             Linear(name, width, width) for name in ("query", "value", "out")
         )
         self.key = Linear("key", width, width, bias=not shape.rotary)
         self.widen, self.narrow = Linear("widen", width, hidden), Linear("narrow", hidden, width)
-        self.gate = Linear("gate", width, hidden) if shape.gated_width else None
+        self.gate = Linear("gate", width, hidden) if shape.gated else None
         self.drop_paths = [Dropout(1 - keep_prob, whole_examples=True) for _ in range(2)]
 
     def build(self, tokens_shape: Sequence[int]) -> None:
         self.scales = [self.add_weight(tokens_shape[-1:], "ones", name=f"scale{n}") for n in (1, 2)]
 
-    def call(self, tokens: tf.Tensor, angles: tf.Tensor | None = None) -> tf.Tensor:
-        tokens += self.drop_paths[0](self._attend(self.norms[0](tokens), angles) * self.scales[0])
+    def call(
+        self, tokens: tf.Tensor, angles: tf.Tensor | None = None, hidden: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """`hidden` is bool [B, Q, N]: the tokens that each of the first Q may not attend to."""
+        attended = self._attend(self.norms[0](tokens), angles, hidden)
+        tokens += self.drop_paths[0](attended * self.scales[0])
         normed = self.norms[1](tokens)
-        hidden = self.widen(normed)
-        hidden = tf.nn.silu(self.gate(normed)) * hidden if self.gate else gelu(hidden)
-        return tokens + self.drop_paths[1](self.narrow(hidden) * self.scales[1])
+        wide = self.widen(normed)
+        wide = tf.nn.silu(self.gate(normed)) * wide if self.gate else gelu(wide)
+        return tokens + self.drop_paths[1](self.narrow(wide) * self.scales[1])
 
-    def _attend(self, tokens: tf.Tensor, angles: tf.Tensor | None) -> tf.Tensor:
+    def _attend(
+        self, tokens: tf.Tensor, angles: tf.Tensor | None, hidden: tf.Tensor | None
+    ) -> tf.Tensor:
         _, count, width = tokens.shape
         depth = width // self._heads
         query, key, value = (
@@ -61,9 +71,14 @@ class TransformerBlock(Block):
         )
         if angles is not None:
             query, key = _rotate(query, angles), _rotate(key, angles)
-        weights = tf.nn.softmax(tf.matmul(query * depth**-0.5, key, transpose_b=True))
-        heads = tf.transpose(tf.matmul(weights, value), [0, 2, 1, 3])
-        return self.out(tf.reshape(heads, [-1, count, width]))
+        query *= depth**-0.5
+        if hidden is None:
+            heads = attend(query, key, value)
+        else:
+            first, rest = query[:, :, : hidden.shape[1]], query[:, :, hidden.shape[1] :]
+            bias = tf.cast(hidden[:, None], tokens.dtype) * -min(tokens.dtype.max / 2, 1e9)
+            heads = tf.concat([attend(first, key, value, bias), attend(rest, key, value)], axis=2)
+        return self.out(tf.reshape(tf.transpose(heads, [0, 2, 1, 3]), [-1, count, width]))
 
 
 def rotary_angles(patches: Size, others: int, depth: int) -> np.ndarray:
@@ -82,9 +97,9 @@ def _rotate(heads: tf.Tensor, angles: tf.Tensor) -> tf.Tensor:
 class PatchEmbedding(Layer):
     """[B, H, W, C] to a class token, the registers, and the patches in reading order."""
 
-    def __init__(self, shape: Shape, trained_side: int) -> None:
+    def __init__(self, shape: Shape) -> None:
         super().__init__("embedding")
-        self._shape, self._trained_side = shape, trained_side
+        self._shape = shape
         self.antialias = False
 
     def build(self, input_shape: Sequence[int]) -> None:
@@ -96,13 +111,13 @@ class PatchEmbedding(Layer):
         self.project = Linear("patches", shape.patch, shape.patch, input_shape[-1], shape.width)
         self.class_token = tokens("class_token", 1)
         self.registers = tokens("registers", shape.registers) if shape.registers else None
-        self.positions = None if shape.rotary else tokens("positions", 1 + self._trained_side**2)
+        self.positions = None if shape.rotary else tokens("positions", 1 + shape.trained_side**2)
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
         patches, leading = self.project(images), tf.convert_to_tensor(self.class_token)
         _, height, width, channels = patches.shape
         if self.positions is not None:
-            side = self._trained_side
+            side = self._shape.trained_side
             rows, columns = (
                 tf.constant(bicubic_weights(side, new, self.antialias), patches.dtype)
                 for new in (height, width)

@@ -18,6 +18,7 @@ from deeplab.layers.base import Layer
 from deeplab.methods.starter import Budget, Recipe, StarterData
 from deeplab.ops.precision import POLICIES, resolve_precision
 from deeplab.ops.resize import Grid
+from deeplab.pipeline.geometry import ResizeAndPad
 from deeplab.pipeline.targets import TargetOptions
 from deeplab.postprocess.thresholds import Thresholds
 from deeplab.protos.config_pb2 import ExperimentOptions
@@ -101,6 +102,9 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
 
     starter_backbones: ClassVar[tuple[str, str]] = ("resnet18", "resnet50_standard")
     """What `deeplab init` gives it on a CPU, and on a GPU."""
+
+    postprocesses_for_photo: ClassVar[bool] = False
+    """Whether it resizes its outputs to each photo before it decides, and not its labels after."""
 
     overflows: ClassVar[Mapping[str, str]] = {}
     """Ways in which an image can hold more than the method has room for, each with advice."""
@@ -201,6 +205,10 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
         """For each of `overflows`, which images of the batch it befalls, as bool [B]."""
         return []
 
+    def follow_schedule(self, progress: tf.Tensor) -> None:
+        """After each update, for variables that go by the share of training that is done."""
+        return
+
     def parameter_groups(self, backbone_multiplier: float) -> tuple[ParameterGroup, ParameterGroup]:
         """The head's, and that of the variables that come pretrained, less any frozen blocks."""
         head, backbone = (
@@ -227,9 +235,23 @@ class Method(abc.ABC, Generic[Outputs, Targets]):
     def is_panoptic(self) -> bool:
         """Whether predictions have instances, and not only classes."""
 
+    def settle(self) -> None:
+        """Once its weights are final, so that what is traced afterwards may build on them."""
+        return
+
+    def resizing(self, usual: ResizeAndPad) -> ResizeAndPad:
+        """How photos are fitted to the network, from what the config says."""
+        return dataclasses.replace(usual, grid=self.grid)
+
     @abc.abstractmethod
     def postprocess(self, outputs: Outputs, size: Size) -> LabelMaps:
         """Label maps at the input's `size`, from one image's outputs without the batch axis."""
+
+    def postprocess_for_photo(
+        self, outputs: Outputs, frame: Size, used: Size | tf.Tensor, size: Size | tf.Tensor
+    ) -> LabelMaps:
+        """With `postprocesses_for_photo`: maps of the part `used` of the input, at `size`."""
+        raise NotImplementedError
 
     def merge_views(self, images: tf.Tensor, scales: Sequence[float], flip: bool) -> Outputs:
         """`forward`, over resized and mirrored views. Without it, `check` must refuse them."""

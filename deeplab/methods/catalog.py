@@ -5,6 +5,7 @@ from deeplab.methods import (  # noqa: F401
     box_deeplab,
     deeplab_v3,
     deeplab_v3_plus,
+    eomt,
     kmax_deeplab,
     max_deeplab,
     motion_deeplab,

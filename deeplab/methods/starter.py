@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from deeplab.backbones.catalog import BACKBONES
-from deeplab.backbones.dino import Dino, encoded_bytes
+from deeplab.backbones.dino import encoded_bytes
 from deeplab.backbones.pretrained import Pretrained
 from deeplab.config.load import quote
 from deeplab.datasets.source import Source
@@ -15,6 +15,7 @@ from deeplab.datasets.survey import Survey
 from deeplab.errors import ConfigError
 from deeplab.ops.resize import Grid
 from deeplab.protos.dataset_pb2 import DatasetOptions
+from deeplab.protos.model_pb2 import TransformerOptions
 
 _MOST_EPOCHS = 300
 _USUAL_IMAGES = 400  # For which a budget's `pixels` are meant.
@@ -43,6 +44,7 @@ class Budget:
     layer_decay: float = 1.0
     echoes: int = 1  # How often each crop is learnt from.
     may_tile: bool = False  # Whether small objects keep their size past `image_sides`.
+    transformer: TransformerOptions = dataclasses.field(default_factory=TransformerOptions)
     growth: float = 0.0  # A large dataset gets more pixels, by this power of its size.
 
     @property
@@ -119,7 +121,7 @@ TUNED_ON_GPU = dataclasses.replace(
 
 
 def budget_for(backbone: Pretrained, gpus: int) -> Budget:
-    is_transformer = issubclass(BACKBONES[backbone.name].build, Dino)
+    is_transformer = BACKBONES[backbone.name].build.is_transformer
     on_cpu, on_gpu = (FROZEN_ON_CPU, TUNED_ON_GPU) if is_transformer else (CPU, GPU)
     budget = dataclasses.replace(on_gpu, batch_size=on_gpu.batch_size * gpus) if gpus else on_cpu
     return dataclasses.replace(budget, backbone=backbone)
@@ -149,14 +151,15 @@ class Plan:
     stuff_area_limit: int
     photo_side: int = 0  # The longest, as stored.
     uses_tiles: bool = False
+    backbone_waits: bool = False  # For the head's warm-up.
     echoes: int = 1
     pixel_bytes: int = _CROP_BYTES  # Of a crop that is kept for its echoes.
     evaluations: int = _MOST_EVALUATIONS
     scored_images: int | None = None  # If not all.
 
     @classmethod
-    def fit(cls, survey: Survey, budget: Budget, grid: Grid | None = None) -> Self:
-        grid = grid or budget.grid
+    def fit(cls, survey: Survey, budget: Budget) -> Self:
+        grid = budget.grid
         # Without things, no detail calls for more than the smallest size.
         things = survey.thing_sides if survey.thing_sides.size else np.array([0.25])
         stuff = survey.stuff_sides if survey.stuff_sides.size else np.array([0.0])

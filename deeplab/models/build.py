@@ -25,6 +25,7 @@ def load_model(config: ExperimentOptions, checkpoint: str) -> Method:
     check_config(config)
     model = build_model(config, classes_in(config) or _classes_of_its_data(config))
     load_trained(model, config, checkpoint)
+    model.settle()
     return model
 
 

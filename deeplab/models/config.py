@@ -14,7 +14,14 @@ from deeplab.protos.config_pb2 import ExperimentOptions
 def load_config(path: str, overrides: Sequence[str] = ()) -> ExperimentOptions:
     """Placeholders that the environment lacks are left for `check_config` to judge."""
     load_plugins()
-    config = read_config(path)
+    config = complete_config(read_config(path), overrides)
+    if not config.experiment_name:
+        config.experiment_name = posixpath.splitext(posixpath.basename(path))[0]
+    return config
+
+
+def complete_config(config: ExperimentOptions, overrides: Sequence[str] = ()) -> ExperimentOptions:
+    """Changes it in place."""
     # Translation may give a config another method's message, which overrides can then reach into.
     others = METHODS.keys() - {config.model_options.WhichOneof("meta_architecture")}
     late = [
@@ -28,8 +35,6 @@ def load_config(path: str, overrides: Sequence[str] = ()) -> ExperimentOptions:
         for method in METHODS.values():
             method.translate(config)
     imply_inputs(config)
-    if not config.experiment_name:
-        config.experiment_name = posixpath.splitext(posixpath.basename(path))[0]
     return config
 
 
@@ -40,8 +45,9 @@ def set_basics(
     solver = config.trainer_options.solver_options
     if steps is not None:
         before, echo = solver.training_number_of_steps, config.train_dataset_options.echo
-        if 0 < steps < before and solver.warmup_steps:
-            solver.warmup_steps = solver.warmup_steps * steps // before
+        for warmup in ("warmup_steps", "backbone_warmup_steps"):
+            if 0 < steps < before and getattr(solver, warmup):
+                setattr(solver, warmup, getattr(solver, warmup) * steps // before)
         if steps > 0 and echo.times > 1:
             echo.steps = min(echo.steps, math.ceil(steps / echo.times))
         solver.training_number_of_steps = steps

@@ -2,9 +2,10 @@
 
 import functools
 from collections.abc import Collection
+from typing import Any
 
-from deeplab.backbones.base import Backbone
 from deeplab.backbones.catalog import BACKBONES
+from deeplab.backbones.dino import VARIANTS, shape_of
 from deeplab.backbones.loading import check_loading
 from deeplab.config import check
 from deeplab.config.validator import ConfigValidator
@@ -57,10 +58,15 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
 
 
 def _check_layerwise(validator: ConfigValidator) -> None:
-    name = validator.options.model_options.backbone.name
+    backbone = validator.options.model_options.backbone
     solver = validator["trainer_options"]["solver_options"]
-    if name in BACKBONES and BACKBONES[name].build.layer_of is Backbone.layer_of:
-        solver.reject_if_set(f"on {name}, which is not a transformer", *check.LAYERWISE_FIELDS)
+    if backbone.name in VARIANTS:
+        depth = shape_of(backbone.name, backbone.transformer).depth
+        is_there = solver.options.backbone_tuned_blocks <= depth
+        solver.require(is_there, "backbone_tuned_blocks", f"must be at most the depth, {depth}.")
+    elif backbone.name in BACKBONES and not BACKBONES[backbone.name].build.is_transformer:
+        reason = f"on {backbone.name}, which is not a plain transformer"
+        solver.reject_if_set(reason, *check.LAYERWISE_FIELDS)
 
 
 def _check_frames(validator: ConfigValidator, splits: Collection[str]) -> None:
@@ -96,6 +102,11 @@ def stated_class_count(config: ExperimentOptions) -> int:
     return getattr(owner, name)
 
 
+def clear_class_count(config: ExperimentOptions) -> None:
+    owner, name = _class_count_field(config)
+    owner.ClearField(name)
+
+
 def match_class_count(config: ExperimentOptions, info: DatasetInfo) -> None:
     """Fills the model's class count in from the dataset, or confirms the one that is there."""
     owner, name = _class_count_field(config)
@@ -110,6 +121,6 @@ def match_class_count(config: ExperimentOptions, info: DatasetInfo) -> None:
         )
 
 
-def _class_count_field(config: ExperimentOptions) -> tuple[object, str]:
+def _class_count_field(config: ExperimentOptions) -> tuple[Any, str]:
     *parents, name = method_of(config).class_count_field.split(".")
     return functools.reduce(getattr, parents, config.model_options), name

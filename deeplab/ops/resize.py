@@ -24,6 +24,7 @@ class Grid:
 
     multiple: int = 32
     align_corners: bool = True
+    padding: float = 127.5  # The grey around an image that does not fill the input.
 
     def snap(self, length: float, rounding: Callable[[float], int] = round) -> int:
         """A natural size near `length`."""
@@ -82,6 +83,12 @@ class Grid:
         old, new = (tf.cast(sides, offsets.dtype) - int(self.align_corners) for sides in sizes)
         return self.bilinear(offsets * (new / tf.maximum(old, 1)), size)
 
+    def matrix(self, old: int | tf.Tensor, new: int | tf.Tensor) -> tf.Tensor:
+        """`bilinear` along one axis as [new, old] weights, for sizes that may be tensors."""
+        sources = tf.cast(tf.range(old), tf.float32)
+        positions = tf.minimum(self.source_positions(tf.range(new), old, new), sources[-1])
+        return tf.nn.relu(1 - tf.abs(positions[:, None] - sources))
+
     def _weights(self, old: int, new: int) -> np.ndarray:
         """The [new, old] weights of linear interpolation."""
         centers = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
@@ -90,3 +97,11 @@ class Grid:
 
 
 DEEPLAB_GRID = Grid()
+
+
+def antialiased_weights(old: int | tf.Tensor, new: int | tf.Tensor) -> tf.Tensor:
+    """The [new, old] weights of a linear filter that widens as an axis shrinks."""
+    step = tf.cast(old, tf.float32) / tf.cast(new, tf.float32)
+    sources, targets = (tf.cast(tf.range(side), tf.float32) + 0.5 for side in (old, new))
+    weights = tf.nn.relu(1 - tf.abs(sources - targets[:, None] * step) / tf.maximum(step, 1.0))
+    return weights / tf.reduce_sum(weights, axis=1, keepdims=True)

@@ -40,9 +40,7 @@ class Augmentation:
             image, label = geometry.cut(image, label, window, self.crop, self.grid)
             if self.color_magnitude:
                 image = autoaugment(image, self.color_magnitude, derive(seed, 2))
-            return Batch(
-                pad(image, fill=round(geometry.PADDING_GREY)), pad(label, fill=padding_label)
-            )
+            return Batch(pad(image, fill=round(self.grid.padding)), pad(label, fill=padding_label))
 
         if isinstance(whole, Batch):
             return frame(*whole)

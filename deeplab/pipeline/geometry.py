@@ -7,10 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from deeplab.ops.resize import DEEPLAB_GRID, Grid
+from deeplab.ops.resize import DEEPLAB_GRID, Grid, antialiased_weights
 from deeplab.types import Size
-
-PADDING_GREY = 127.5
 
 _LENGTHS = 2 ** np.arange(16, 31, dtype=np.int32)
 
@@ -51,11 +49,33 @@ class ResizeAndPad:
         """uint8 [H, W, 3] as float32 of `size`, and the size of the part that is not padding."""
         fitted = self.fitted_size(tf.shape(image)[:2])
         resized = self.grid.bilinear_to_float32(image[None], fitted)
-        return pad_to(resized[0], self.size, PADDING_GREY), fitted
+        return pad_to(resized[0], self.size, self.grid.padding), fitted
 
     def label(self, label: tf.Tensor, void_label: int) -> tf.Tensor:
         resized = self.grid.nearest(label, self.fitted_size(tf.shape(label)))
         return pad_to(resized, self.size, void_label)
+
+
+class PillowResizeAndPad(ResizeAndPad):
+    """As `transformers` does it: antialiased, in 8 bits, and with sides that are rounded."""
+
+    def fitted_size(self, size: tf.Tensor) -> tf.Tensor:
+        sides, floored = tf.cast(size, tf.float64), super().fitted_size(size)
+        long, short = tf.reduce_max(sides), tf.reduce_min(sides)
+        scale = tf.reduce_max(self.rule.smallest / sides) if self.rule.smallest else np.float64(1)
+        largest = np.minimum(self.rule.largest or self.size, self.size)
+        exact = tf.round(long * tf.minimum(scale, tf.reduce_min(largest / sides))) * short / long
+        # Working back from the short side can lose a pixel of the long one. It does so there too.
+        fitted = tf.cast(tf.where(sides > short, exact * long / short, tf.round(exact)), tf.int32)
+        return floored if self.rule.factor else tf.clip_by_value(fitted, 1, self.size)
+
+    def image(self, image: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        size, values = tf.shape(image)[:2], tf.transpose(tf.cast(image, tf.float32), [2, 0, 1])
+        fitted = self.fitted_size(size)
+        rows, columns = (antialiased_weights(size[axis], fitted[axis]) for axis in (0, 1))
+        values = tf.floor(tf.matmul(values, columns, transpose_b=True) + 0.5)
+        values = tf.floor(tf.matmul(rows, values) + 0.5)
+        return pad_to(tf.transpose(values, [1, 2, 0]), self.size, self.grid.padding), fitted
 
 
 def scale_sides(size: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:

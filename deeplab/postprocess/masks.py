@@ -3,6 +3,7 @@
 import dataclasses
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from deeplab.datasets.info import DatasetInfo
@@ -98,25 +99,35 @@ class MaskMerger:
         classes, is_thing = tf.gather(things + stuff, kinds), kinds < len(things)
         logits = self.grid.bilinear(mask_logits[None], size)[0]
         queries = Queries(mask_logits, logits, is_thing, tf.reduce_max(probs, axis=-1))
+        semantic = tf.gather(classes, tf.argmax(logits, axis=-1))
+        limits = self.stuff_area_limit, self.thing_area_limit
         assignment = self.assign(queries)
+        return paint_slots(assignment, classes, queries.confidence, semantic, self.info, *limits)
 
-        area = tf.math.unsorted_segment_sum(
-            tf.ones_like(assignment.slot), assignment.slot, kinds.shape[0]
-        )
-        class_area = tf.gather(tf.math.unsorted_segment_sum(area, kinds, probs.shape[1]), kinds)
-        kept = tf.where(
-            is_thing, area >= self.thing_area_limit, class_area >= self.stuff_area_limit
-        )
 
-        def paint(values: tf.Tensor, void: float) -> tf.Tensor:
-            return tf.gather(
-                tf.concat([[void], tf.where(kept, values, void)], 0), assignment.slot + 1
-            )
+def paint_slots(
+    assignment: PixelAssignment,
+    classes: tf.Tensor,
+    confidence: tf.Tensor,
+    semantic: tf.Tensor,
+    info: DatasetInfo,
+    stuff_area_limit: float | tf.Tensor,
+    thing_area_limit: float | tf.Tensor,
+) -> LabelMaps:
+    """From each slot's class and confidence. Segments below their area limit become void."""
+    slot, is_thing = assignment.slot, tf.gather(info.is_thing.astype(np.int32), classes) > 0
+    area = tf.math.unsorted_segment_sum(tf.ones_like(slot), slot, classes.shape[0])
+    class_area = tf.gather(tf.math.unsorted_segment_sum(area, classes, info.num_classes), classes)
+    area, class_area = tf.cast(area, tf.float32), tf.cast(class_area, tf.float32)
+    kept = tf.where(is_thing, area >= thing_area_limit, class_area >= stuff_area_limit)
 
-        return LabelMaps(
-            semantic=tf.gather(classes, tf.argmax(logits, axis=-1)),
-            category=paint(classes, self.info.ignore_label),
-            instance=paint(tf.where(is_thing, assignment.numbers, 0), 0),
-            class_score=paint(queries.confidence, 0.0),
-            instance_score=assignment.score,
-        )
+    def paint(values: tf.Tensor, void: float) -> tf.Tensor:
+        return tf.gather(tf.concat([[void], tf.where(kept, values, void)], 0), slot + 1)
+
+    return LabelMaps(
+        semantic=semantic,
+        category=paint(classes, info.ignore_label),
+        instance=paint(tf.where(is_thing, assignment.numbers, 0), 0),
+        class_score=paint(confidence, 0.0),
+        instance_score=assignment.score,
+    )

@@ -54,9 +54,15 @@ class Thresholds:
         rows = np.column_stack([self.weights, self.least_chance]).tolist()
         return json.dumps({c.name: row for c, row in zip(info.categories, rows, strict=False)})
 
-    def __call__(self, maps: LabelMaps, used_size: tf.Tensor, info: DatasetInfo) -> LabelMaps:
-        """Only the part `used_size` counts: the rest is padding."""
-        rows, columns = (tf.range(side) for side in maps.semantic.shape)
+    def __call__(
+        self,
+        maps: LabelMaps,
+        used_size: tf.Tensor,
+        info: DatasetInfo,
+        area_scale: float | tf.Tensor = 1.0,
+    ) -> LabelMaps:
+        """Only the part `used_size` counts. `area_scale` turns areas into the network's."""
+        rows, columns = map(tf.range, tf.unstack(tf.shape(maps.semantic)))
         is_used = (rows[:, None] < used_size[0]) & (columns < used_size[1])
         classes = len(self.least_chance)
         category = tf.where(is_used & (maps.category != info.ignore_label), maps.category, classes)
@@ -71,7 +77,7 @@ class Thresholds:
 
         areas = tf.maximum(total(tf.ones_like(segment)), 1)
         of_instances = tf.where(tf.greater(maps.instance, 0), maps.instance_score, 1.0)
-        terms = evidence(mean(maps.class_score) * mean(of_instances), areas)
+        terms = evidence(mean(maps.class_score) * mean(of_instances), areas * area_scale)
         chances = tf.sigmoid(tf.reduce_sum(terms * self.weights[:, None], axis=-1))
         chances = tf.where(chances >= self.least_chance[:, None], chances, -1.0)
         chance = tf.gather(tf.concat([tf.reshape(chances, [-1]), [-1.0] * _INSTANCES], 0), segment)

@@ -6,9 +6,9 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class ModelOptions(_message.Message):
-    __slots__ = ("backbone", "decoder", "deeplab_v3", "deeplab_v3_plus", "panoptic_deeplab", "motion_deeplab", "max_deeplab", "vip_deeplab", "kmax_deeplab", "custom", "box_deeplab", "photos", "initial_checkpoint", "initial_checkpoint_dataset", "restore_semantic_last_layer_from_initial_checkpoint", "restore_instance_last_layer_from_initial_checkpoint")
+    __slots__ = ("backbone", "decoder", "deeplab_v3", "deeplab_v3_plus", "panoptic_deeplab", "motion_deeplab", "max_deeplab", "vip_deeplab", "kmax_deeplab", "custom", "box_deeplab", "eomt", "photos", "initial_checkpoint", "initial_checkpoint_dataset", "restore_semantic_last_layer_from_initial_checkpoint", "restore_instance_last_layer_from_initial_checkpoint")
     class BackboneOptions(_message.Message):
-        __slots__ = ("name", "output_stride", "pretrained_weights", "use_squeeze_and_excite", "drop_path_keep_prob", "drop_path_schedule", "stem_width_multiplier", "backbone_width_multiplier", "backbone_layer_multiplier", "use_sac_beyond_stride", "transformer_width_multiplier", "weight_renames", "weight_conventions")
+        __slots__ = ("name", "output_stride", "pretrained_weights", "use_squeeze_and_excite", "drop_path_keep_prob", "drop_path_schedule", "stem_width_multiplier", "backbone_width_multiplier", "backbone_layer_multiplier", "use_sac_beyond_stride", "transformer_width_multiplier", "weight_renames", "weight_conventions", "transformer")
         NAME_FIELD_NUMBER: _ClassVar[int]
         OUTPUT_STRIDE_FIELD_NUMBER: _ClassVar[int]
         PRETRAINED_WEIGHTS_FIELD_NUMBER: _ClassVar[int]
@@ -22,6 +22,7 @@ class ModelOptions(_message.Message):
         TRANSFORMER_WIDTH_MULTIPLIER_FIELD_NUMBER: _ClassVar[int]
         WEIGHT_RENAMES_FIELD_NUMBER: _ClassVar[int]
         WEIGHT_CONVENTIONS_FIELD_NUMBER: _ClassVar[int]
+        TRANSFORMER_FIELD_NUMBER: _ClassVar[int]
         name: str
         output_stride: int
         pretrained_weights: str
@@ -35,7 +36,8 @@ class ModelOptions(_message.Message):
         transformer_width_multiplier: float
         weight_renames: _containers.RepeatedCompositeFieldContainer[WeightRename]
         weight_conventions: WeightConventions
-        def __init__(self, name: _Optional[str] = ..., output_stride: _Optional[int] = ..., pretrained_weights: _Optional[str] = ..., use_squeeze_and_excite: bool = ..., drop_path_keep_prob: _Optional[float] = ..., drop_path_schedule: _Optional[str] = ..., stem_width_multiplier: _Optional[float] = ..., backbone_width_multiplier: _Optional[float] = ..., backbone_layer_multiplier: _Optional[float] = ..., use_sac_beyond_stride: _Optional[int] = ..., transformer_width_multiplier: _Optional[float] = ..., weight_renames: _Optional[_Iterable[_Union[WeightRename, _Mapping]]] = ..., weight_conventions: _Optional[_Union[WeightConventions, _Mapping]] = ...) -> None: ...
+        transformer: TransformerOptions
+        def __init__(self, name: _Optional[str] = ..., output_stride: _Optional[int] = ..., pretrained_weights: _Optional[str] = ..., use_squeeze_and_excite: bool = ..., drop_path_keep_prob: _Optional[float] = ..., drop_path_schedule: _Optional[str] = ..., stem_width_multiplier: _Optional[float] = ..., backbone_width_multiplier: _Optional[float] = ..., backbone_layer_multiplier: _Optional[float] = ..., use_sac_beyond_stride: _Optional[int] = ..., transformer_width_multiplier: _Optional[float] = ..., weight_renames: _Optional[_Iterable[_Union[WeightRename, _Mapping]]] = ..., weight_conventions: _Optional[_Union[WeightConventions, _Mapping]] = ..., transformer: _Optional[_Union[TransformerOptions, _Mapping]] = ...) -> None: ...
     class DeeplabV3Options(_message.Message):
         __slots__ = ("num_classes",)
         NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
@@ -133,6 +135,33 @@ class ModelOptions(_message.Message):
         max_objects: int
         seed_quality: float
         def __init__(self, num_classes: _Optional[int] = ..., channels: _Optional[int] = ..., dropout_rate: _Optional[float] = ..., max_objects: _Optional[int] = ..., seed_quality: _Optional[float] = ...) -> None: ...
+    class EomtOptions(_message.Message):
+        __slots__ = ("num_classes", "num_queries", "num_query_blocks", "num_upscale_blocks", "use_masked_attention", "num_points", "importance_sample_ratio", "oversample_ratio", "no_object_weight", "class_threshold", "mask_threshold", "overlap_threshold")
+        NUM_CLASSES_FIELD_NUMBER: _ClassVar[int]
+        NUM_QUERIES_FIELD_NUMBER: _ClassVar[int]
+        NUM_QUERY_BLOCKS_FIELD_NUMBER: _ClassVar[int]
+        NUM_UPSCALE_BLOCKS_FIELD_NUMBER: _ClassVar[int]
+        USE_MASKED_ATTENTION_FIELD_NUMBER: _ClassVar[int]
+        NUM_POINTS_FIELD_NUMBER: _ClassVar[int]
+        IMPORTANCE_SAMPLE_RATIO_FIELD_NUMBER: _ClassVar[int]
+        OVERSAMPLE_RATIO_FIELD_NUMBER: _ClassVar[int]
+        NO_OBJECT_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+        CLASS_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+        MASK_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+        OVERLAP_THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+        num_classes: int
+        num_queries: int
+        num_query_blocks: int
+        num_upscale_blocks: int
+        use_masked_attention: bool
+        num_points: int
+        importance_sample_ratio: float
+        oversample_ratio: float
+        no_object_weight: float
+        class_threshold: float
+        mask_threshold: float
+        overlap_threshold: float
+        def __init__(self, num_classes: _Optional[int] = ..., num_queries: _Optional[int] = ..., num_query_blocks: _Optional[int] = ..., num_upscale_blocks: _Optional[int] = ..., use_masked_attention: bool = ..., num_points: _Optional[int] = ..., importance_sample_ratio: _Optional[float] = ..., oversample_ratio: _Optional[float] = ..., no_object_weight: _Optional[float] = ..., class_threshold: _Optional[float] = ..., mask_threshold: _Optional[float] = ..., overlap_threshold: _Optional[float] = ...) -> None: ...
     class CustomOptions(_message.Message):
         __slots__ = ("name", "num_classes", "options")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -153,6 +182,7 @@ class ModelOptions(_message.Message):
     KMAX_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
     CUSTOM_FIELD_NUMBER: _ClassVar[int]
     BOX_DEEPLAB_FIELD_NUMBER: _ClassVar[int]
+    EOMT_FIELD_NUMBER: _ClassVar[int]
     PHOTOS_FIELD_NUMBER: _ClassVar[int]
     INITIAL_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     INITIAL_CHECKPOINT_DATASET_FIELD_NUMBER: _ClassVar[int]
@@ -169,12 +199,37 @@ class ModelOptions(_message.Message):
     kmax_deeplab: ModelOptions.KMaXDeepLabOptions
     custom: ModelOptions.CustomOptions
     box_deeplab: ModelOptions.BoxDeepLabOptions
+    eomt: ModelOptions.EomtOptions
     photos: PhotoOptions
     initial_checkpoint: str
     initial_checkpoint_dataset: str
     restore_semantic_last_layer_from_initial_checkpoint: bool
     restore_instance_last_layer_from_initial_checkpoint: bool
-    def __init__(self, backbone: _Optional[_Union[ModelOptions.BackboneOptions, _Mapping]] = ..., decoder: _Optional[_Union[DecoderOptions, _Mapping]] = ..., deeplab_v3: _Optional[_Union[ModelOptions.DeeplabV3Options, _Mapping]] = ..., deeplab_v3_plus: _Optional[_Union[ModelOptions.DeeplabV3PlusOptions, _Mapping]] = ..., panoptic_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., motion_deeplab: _Optional[_Union[ModelOptions.MotionDeepLabOptions, _Mapping]] = ..., max_deeplab: _Optional[_Union[ModelOptions.MaXDeepLabOptions, _Mapping]] = ..., vip_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., kmax_deeplab: _Optional[_Union[ModelOptions.KMaXDeepLabOptions, _Mapping]] = ..., custom: _Optional[_Union[ModelOptions.CustomOptions, _Mapping]] = ..., box_deeplab: _Optional[_Union[ModelOptions.BoxDeepLabOptions, _Mapping]] = ..., photos: _Optional[_Union[PhotoOptions, _Mapping]] = ..., initial_checkpoint: _Optional[str] = ..., initial_checkpoint_dataset: _Optional[str] = ..., restore_semantic_last_layer_from_initial_checkpoint: bool = ..., restore_instance_last_layer_from_initial_checkpoint: bool = ...) -> None: ...
+    def __init__(self, backbone: _Optional[_Union[ModelOptions.BackboneOptions, _Mapping]] = ..., decoder: _Optional[_Union[DecoderOptions, _Mapping]] = ..., deeplab_v3: _Optional[_Union[ModelOptions.DeeplabV3Options, _Mapping]] = ..., deeplab_v3_plus: _Optional[_Union[ModelOptions.DeeplabV3PlusOptions, _Mapping]] = ..., panoptic_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., motion_deeplab: _Optional[_Union[ModelOptions.MotionDeepLabOptions, _Mapping]] = ..., max_deeplab: _Optional[_Union[ModelOptions.MaXDeepLabOptions, _Mapping]] = ..., vip_deeplab: _Optional[_Union[ModelOptions.PanopticDeeplabOptions, _Mapping]] = ..., kmax_deeplab: _Optional[_Union[ModelOptions.KMaXDeepLabOptions, _Mapping]] = ..., custom: _Optional[_Union[ModelOptions.CustomOptions, _Mapping]] = ..., box_deeplab: _Optional[_Union[ModelOptions.BoxDeepLabOptions, _Mapping]] = ..., eomt: _Optional[_Union[ModelOptions.EomtOptions, _Mapping]] = ..., photos: _Optional[_Union[PhotoOptions, _Mapping]] = ..., initial_checkpoint: _Optional[str] = ..., initial_checkpoint_dataset: _Optional[str] = ..., restore_semantic_last_layer_from_initial_checkpoint: bool = ..., restore_instance_last_layer_from_initial_checkpoint: bool = ...) -> None: ...
+
+class TransformerOptions(_message.Message):
+    __slots__ = ("width", "depth", "heads", "hidden_width", "gated", "patch", "stride", "trained_side", "registers", "epsilon")
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    DEPTH_FIELD_NUMBER: _ClassVar[int]
+    HEADS_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_WIDTH_FIELD_NUMBER: _ClassVar[int]
+    GATED_FIELD_NUMBER: _ClassVar[int]
+    PATCH_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    TRAINED_SIDE_FIELD_NUMBER: _ClassVar[int]
+    REGISTERS_FIELD_NUMBER: _ClassVar[int]
+    EPSILON_FIELD_NUMBER: _ClassVar[int]
+    width: int
+    depth: int
+    heads: int
+    hidden_width: int
+    gated: bool
+    patch: int
+    stride: int
+    trained_side: int
+    registers: int
+    epsilon: float
+    def __init__(self, width: _Optional[int] = ..., depth: _Optional[int] = ..., heads: _Optional[int] = ..., hidden_width: _Optional[int] = ..., gated: bool = ..., patch: _Optional[int] = ..., stride: _Optional[int] = ..., trained_side: _Optional[int] = ..., registers: _Optional[int] = ..., epsilon: _Optional[float] = ...) -> None: ...
 
 class PhotoOptions(_message.Message):
     __slots__ = ("bands", "use_bands", "black", "white")

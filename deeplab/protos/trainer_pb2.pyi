@@ -37,7 +37,7 @@ class TrainerOptions(_message.Message):
     def __init__(self, num_checkpoints_to_keep: _Optional[int] = ..., save_checkpoints_steps: _Optional[int] = ..., save_summaries_steps: _Optional[int] = ..., steps_per_loop: _Optional[int] = ..., loss_options: _Optional[_Union[LossOptions, _Mapping]] = ..., solver_options: _Optional[_Union[SolverOptions, _Mapping]] = ..., seed: _Optional[int] = ..., precision: _Optional[str] = ..., save_histograms: bool = ..., max_nonfinite_steps: _Optional[int] = ..., recompute_gradients: bool = ..., accumulation_steps: _Optional[int] = ..., use_xla: bool = ..., save_checkpoints_seconds: _Optional[int] = ...) -> None: ...
 
 class SolverOptions(_message.Message):
-    __slots__ = ("training_number_of_steps", "optimizer", "weight_decay", "adamw_weight_decay", "use_gradient_clipping", "clip_gradient_norm", "base_learning_rate", "backbone_learning_rate_multiplier", "backbone_layer_decay", "backbone_tuned_blocks", "learning_policy", "poly_learning_power", "poly_end_learning_rate", "warmup_steps", "use_sync_batchnorm", "batchnorm_momentum", "batchnorm_epsilon", "frozen_batchnorm", "ema_decay")
+    __slots__ = ("training_number_of_steps", "optimizer", "weight_decay", "adamw_weight_decay", "use_gradient_clipping", "clip_gradient_norm", "base_learning_rate", "backbone_learning_rate_multiplier", "backbone_layer_decay", "backbone_tuned_blocks", "learning_policy", "poly_learning_power", "poly_end_learning_rate", "warmup_steps", "backbone_warmup_steps", "use_sync_batchnorm", "batchnorm_momentum", "batchnorm_epsilon", "frozen_batchnorm", "ema_decay")
     TRAINING_NUMBER_OF_STEPS_FIELD_NUMBER: _ClassVar[int]
     OPTIMIZER_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_DECAY_FIELD_NUMBER: _ClassVar[int]
@@ -52,6 +52,7 @@ class SolverOptions(_message.Message):
     POLY_LEARNING_POWER_FIELD_NUMBER: _ClassVar[int]
     POLY_END_LEARNING_RATE_FIELD_NUMBER: _ClassVar[int]
     WARMUP_STEPS_FIELD_NUMBER: _ClassVar[int]
+    BACKBONE_WARMUP_STEPS_FIELD_NUMBER: _ClassVar[int]
     USE_SYNC_BATCHNORM_FIELD_NUMBER: _ClassVar[int]
     BATCHNORM_MOMENTUM_FIELD_NUMBER: _ClassVar[int]
     BATCHNORM_EPSILON_FIELD_NUMBER: _ClassVar[int]
@@ -71,15 +72,16 @@ class SolverOptions(_message.Message):
     poly_learning_power: float
     poly_end_learning_rate: float
     warmup_steps: int
+    backbone_warmup_steps: int
     use_sync_batchnorm: bool
     batchnorm_momentum: float
     batchnorm_epsilon: float
     frozen_batchnorm: str
     ema_decay: float
-    def __init__(self, training_number_of_steps: _Optional[int] = ..., optimizer: _Optional[str] = ..., weight_decay: _Optional[float] = ..., adamw_weight_decay: _Optional[float] = ..., use_gradient_clipping: bool = ..., clip_gradient_norm: _Optional[float] = ..., base_learning_rate: _Optional[float] = ..., backbone_learning_rate_multiplier: _Optional[float] = ..., backbone_layer_decay: _Optional[float] = ..., backbone_tuned_blocks: _Optional[int] = ..., learning_policy: _Optional[str] = ..., poly_learning_power: _Optional[float] = ..., poly_end_learning_rate: _Optional[float] = ..., warmup_steps: _Optional[int] = ..., use_sync_batchnorm: bool = ..., batchnorm_momentum: _Optional[float] = ..., batchnorm_epsilon: _Optional[float] = ..., frozen_batchnorm: _Optional[str] = ..., ema_decay: _Optional[float] = ...) -> None: ...
+    def __init__(self, training_number_of_steps: _Optional[int] = ..., optimizer: _Optional[str] = ..., weight_decay: _Optional[float] = ..., adamw_weight_decay: _Optional[float] = ..., use_gradient_clipping: bool = ..., clip_gradient_norm: _Optional[float] = ..., base_learning_rate: _Optional[float] = ..., backbone_learning_rate_multiplier: _Optional[float] = ..., backbone_layer_decay: _Optional[float] = ..., backbone_tuned_blocks: _Optional[int] = ..., learning_policy: _Optional[str] = ..., poly_learning_power: _Optional[float] = ..., poly_end_learning_rate: _Optional[float] = ..., warmup_steps: _Optional[int] = ..., backbone_warmup_steps: _Optional[int] = ..., use_sync_batchnorm: bool = ..., batchnorm_momentum: _Optional[float] = ..., batchnorm_epsilon: _Optional[float] = ..., frozen_batchnorm: _Optional[str] = ..., ema_decay: _Optional[float] = ...) -> None: ...
 
 class LossOptions(_message.Message):
-    __slots__ = ("semantic_loss", "center_loss", "regression_loss", "pq_style_loss", "mask_id_cross_entropy_loss", "instance_discrimination_loss", "dice_loss", "box_loss", "quality_loss", "motion_loss", "next_regression_loss", "depth_loss")
+    __slots__ = ("semantic_loss", "center_loss", "regression_loss", "pq_style_loss", "mask_id_cross_entropy_loss", "instance_discrimination_loss", "dice_loss", "box_loss", "quality_loss", "class_loss", "mask_loss", "motion_loss", "next_regression_loss", "depth_loss")
     class SingleLossOptions(_message.Message):
         __slots__ = ("name", "weight", "top_k_percent")
         NAME_FIELD_NUMBER: _ClassVar[int]
@@ -98,6 +100,8 @@ class LossOptions(_message.Message):
     DICE_LOSS_FIELD_NUMBER: _ClassVar[int]
     BOX_LOSS_FIELD_NUMBER: _ClassVar[int]
     QUALITY_LOSS_FIELD_NUMBER: _ClassVar[int]
+    CLASS_LOSS_FIELD_NUMBER: _ClassVar[int]
+    MASK_LOSS_FIELD_NUMBER: _ClassVar[int]
     MOTION_LOSS_FIELD_NUMBER: _ClassVar[int]
     NEXT_REGRESSION_LOSS_FIELD_NUMBER: _ClassVar[int]
     DEPTH_LOSS_FIELD_NUMBER: _ClassVar[int]
@@ -110,7 +114,9 @@ class LossOptions(_message.Message):
     dice_loss: LossOptions.SingleLossOptions
     box_loss: LossOptions.SingleLossOptions
     quality_loss: LossOptions.SingleLossOptions
+    class_loss: LossOptions.SingleLossOptions
+    mask_loss: LossOptions.SingleLossOptions
     motion_loss: LossOptions.SingleLossOptions
     next_regression_loss: LossOptions.SingleLossOptions
     depth_loss: LossOptions.SingleLossOptions
-    def __init__(self, semantic_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., center_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., regression_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., pq_style_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., mask_id_cross_entropy_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., instance_discrimination_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., dice_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., box_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., quality_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., motion_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., next_regression_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., depth_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ...) -> None: ...
+    def __init__(self, semantic_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., center_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., regression_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., pq_style_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., mask_id_cross_entropy_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., instance_discrimination_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., dice_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., box_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., quality_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., class_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., mask_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., motion_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., next_regression_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ..., depth_loss: _Optional[_Union[LossOptions.SingleLossOptions, _Mapping]] = ...) -> None: ...

@@ -26,30 +26,33 @@ class Classes(NamedTuple):
 
     of_pixels: abc.Sequence[str] = ()
     of_masks: abc.Sequence[str] = ()  # Things, stuff, and "no segment".
+    of_queries: abc.Sequence[str] = ()  # The table less void, and "no segment".
 
     @classmethod
     def of(cls, info: DatasetInfo | None) -> "Classes":
         if info is None:
             return cls()
         names = [category.name for category in info.categories]
-        return cls(
-            names, [*(names[n] for n in info.thing_classes + info.stuff_classes), _NO_SEGMENT]
-        )
+        orders = (info.thing_classes + info.stuff_classes, info.scored_classes)
+        return cls(names, *([*(names[n] for n in order), _NO_SEGMENT] for order in orders))
 
     @classmethod
     def stored(cls, file: TensorFile, ours: DatasetInfo | None) -> "Classes":
-        """What a checkpoint of ours states. Where it names no things, they are taken for `ours`."""
-        if CLASSES not in file.shapes or ours is None:
+        """What a file states. Where it names no things, they are taken for `ours`."""
+        if ours is None or not (CLASSES in file.shapes or file.card.has_class_names):
             return cls()
-        names = json.loads(bytes(file.read(CLASSES)))
+        void = [c.name for n, c in enumerate(ours.categories) if n == ours.ignore_label]
+        names = list(file.card.class_names)
+        if CLASSES in file.shapes:
+            names = json.loads(bytes(file.read(CLASSES)))
+        else:
+            names[ours.ignore_label : ours.ignore_label] = void
         things = {category.name for category in ours.categories if category.is_thing}
         if THINGS in file.shapes:
             things = {names[number] for number in json.loads(bytes(file.read(THINGS)))}
-        void = [c.name for n, c in enumerate(ours.categories) if n == ours.ignore_label]
-        ordered = sorted(
-            (name for name in names if name not in void), key=lambda n: n not in things
-        )
-        return cls(names, [*ordered, _NO_SEGMENT])
+        scored = [name for name in names if name not in void]
+        ordered = sorted(scored, key=lambda name: name not in things)
+        return cls(names, [*ordered, _NO_SEGMENT], [*scored, _NO_SEGMENT])
 
     def are_reordered(self, other: "Classes") -> bool:
         """Whether each class of one has exactly one namesake in the other."""
@@ -69,7 +72,7 @@ def adapt(
     for key in shapes.keys() & variables.keys():
         old, new, rule = shapes[key], tuple(variables[key].shape), mapping.rules[key]
         for role, there, here in zip(
-            (Role.PIXEL_CLASSES, Role.MASK_CLASSES), theirs, ours, strict=True
+            (Role.PIXEL_CLASSES, Role.MASK_CLASSES, Role.QUERY_CLASSES), theirs, ours, strict=True
         ):
             fits = old == (*new[:-1], len(there)) and new[-1:] == (len(here),)
             if roles.get(key) == role and fits and there != here:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import ml_dtypes  # noqa: F401  Teaches NumPy bfloat16, which safetensors asks it for.
@@ -23,6 +24,13 @@ class ModelCard:
     image_side: int = 224
     crop_share: float = 0.875
     class_names: tuple[str, ...] = ()
+    config: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # The two files, whole.
+    preprocessor: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def has_class_names(self) -> bool:
+        """`transformers` makes some up for a model that was given none."""
+        return any(name != f"LABEL_{number}" for number, name in enumerate(self.class_names))
 
     @classmethod
     def parse(cls, config: dict[str, Any], preprocessor: dict[str, Any]) -> "ModelCard":
@@ -34,6 +42,8 @@ class ModelCard:
             image_side=int(timm.get("input_size", [cls.image_side])[-1]),
             crop_share=float(timm.get("crop_pct") or preprocessor.get("crop_pct", cls.crop_share)),
             class_names=tuple(str(labels[number]) for number in sorted(labels, key=int)),
+            config=config,
+            preprocessor=preprocessor,
         )
 
 

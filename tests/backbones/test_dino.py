@@ -33,10 +33,9 @@ def tiny_file(monkeypatch, tmp_path):
 
     def write(name):
         for variant, shape in dino.VARIANTS.items():
-            gate = TINY[name][1] if shape.gated_width else 0
-            tiny = shape._replace(width=32, depth=2, heads=2, gated_width=gate)
+            gate = TINY[name][1] if shape.gated else 0
+            tiny = shape._replace(width=32, depth=2, heads=2, hidden_width=gate, trained_side=5)
             monkeypatch.setitem(dino.VARIANTS, variant, tiny)
-        monkeypatch.setattr(dino, "TRAINED_SIDE", 5)
         shapes = json.loads(str(RECORDED[f"{name}/shapes"]))
         save_file({k: draw(k, shape) for k, shape in shapes.items()}, tmp_path / "a.safetensors")
         return str(tmp_path / "a.safetensors")

@@ -20,7 +20,7 @@ def by_regions(image, score=0.5):
     classes = image[..., 0].astype(np.int32)
     instances = sum(ndimage.label(classes == number)[0] for number in INFO.thing_classes)
     scores = np.full(classes.shape, score)
-    return Prediction(INFO, LabelMaps(classes, classes, instances, segment_score=scores), image)
+    return Prediction(INFO, LabelMaps(classes, classes, instances, scores, scores * 0 + 1), image)
 
 
 @given(st.integers(1, 500), st.integers(1, 100))

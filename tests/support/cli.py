@@ -47,9 +47,11 @@ MESSAGES["kmax_deeplab"] = f"""kmax_deeplab {{
       transformer_depths: [0, 1, 0] transformer_width_multiplier: 0.01
     }}"""
 MESSAGES["box_deeplab"] = "box_deeplab { channels: 4 dropout_rate: 0.1 }"
+MESSAGES["eomt"] = "eomt { num_queries: 8 num_query_blocks: 2 num_points: 64 }"
 MESSAGES["toy"] = 'custom { name: "toy" }'  # See tests/plugins. The quickest by far.
 BACKBONES = {
     "max_deeplab": '"max_deeplab_s" transformer_width_multiplier: 0.03 drop_path_keep_prob: 0.8',
+    "eomt": '"dinov2_small" transformer { width: 16 depth: 3 heads: 2 trained_side: 4 }',
     "toy": '"toy"',
 }
 MASK_LOSSES = "pq_style_loss {} mask_id_cross_entropy_loss {} instance_discrimination_loss {}"
@@ -58,6 +60,7 @@ LOSSES = {
     "max_deeplab": MASK_LOSSES,
     "kmax_deeplab": MASK_LOSSES,
     "box_deeplab": "dice_loss {} box_loss {} quality_loss {}",
+    "eomt": "class_loss {} mask_loss {} dice_loss {}",
 }
 LOSSES["motion_deeplab"] = LOSSES["panoptic_deeplab"] + ' motion_loss { name: "l1" }'
 LOSSES["vip_deeplab"] = (
@@ -97,11 +100,14 @@ eval_dataset_options {{
 def tiny_text(method="panoptic_deeplab"):
     text = TINY.format(
         backbone=BACKBONES.get(method, '"resnet50"'),
-        narrowing="" if method == "toy" else NARROWING,
-        decoder="" if method == "box_deeplab" else DECODER,
+        narrowing="" if method in ("toy", "eomt") else NARROWING,
+        decoder="" if method in ("box_deeplab", "eomt") else DECODER,
         method=MESSAGES[method],
         losses=LOSSES.get(method, ""),
     )
+    if method == "eomt":
+        text = text.replace('semantic_loss { name: "softmax_cross_entropy" }', "")
+        return text.replace("crop_size", "max_thing_id: 6 crop_size")
     return text.replace("size: 40", "size: 40 frames: 2") if method in VIDEO_METHODS else text
 
 

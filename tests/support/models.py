@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import tensorflow as tf
 
@@ -60,6 +62,8 @@ def lively_predictor(*overrides, method="panoptic_deeplab"):
     """Random weights under which an image falls into several segments."""
     if "max_" in method:
         overrides = [f"evaluator_options.{item}" for item in MASK_THRESHOLDS]
+    if method == "eomt":
+        overrides = [f"model_options.eomt.{n}_threshold=0.05" for n in ("class", "overlap")]
     model = tiny_model(
         "trainer_options.solver_options.batchnorm_momentum=0", *overrides, method=method
     )
@@ -69,7 +73,9 @@ def lively_predictor(*overrides, method="panoptic_deeplab"):
             variable.assign(rng.uniform(0.5, 1, variable.shape))
         elif variable.name == "memory_feature":  # So that slots differ more than images do.
             variable.assign(rng.normal(0, 30, variable.shape))
-        elif key.endswith("kernel") and ("last_layer" in key or "transformer_class" in key):
+        elif key.endswith("kernel") and re.search(
+            "last_layer|transformer_class|^encoder/head/", key
+        ):
             variable.assign(rng.normal(size=variable.shape))
     images = np.stack([photo((65, 81), seed) for seed in range(4)]).astype("f4")
     images = np.tile(images, 3)[..., : model.input_channels] * np.float32(

@@ -37,7 +37,7 @@ def raw_files(folder):
     return {path.parts[-2:]: content for path, content in snapshot(f"{folder}/tiny/vis").items()}
 
 
-@pytest.mark.parametrize("method", ["panoptic_deeplab", "kmax_deeplab"])
+@pytest.mark.parametrize("method", ["panoptic_deeplab", "kmax_deeplab", "eomt"])
 def test_one_device_two_devices_and_two_workers_agree(deeplab, method):
     flags = tiny_flags(*FIVE_STEPS, method=method)
     mirrored = train([*flags, "--model_dir=mirrored"], TWO_CPUS).succeeded()

@@ -196,6 +196,8 @@ def costliest(method):
     if method == "box_deeplab":
         tuned = 'model_options.backbone={name: "dinov2_small" drop_path_keep_prob: 0.9}'
         return [tuned, f"{SOLVER}.backbone_layer_decay=0.8"]
+    if method == "eomt":
+        return ["model_options.backbone.drop_path_keep_prob=0.9"]
     return ["trainer_options.loss_options.semantic_loss.top_k_percent=0.3"]
 
 
@@ -230,7 +232,7 @@ def test_an_operation_without_a_kernel_is_found():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab"])
+@pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab", "eomt"])
 def test_mask_transformers_learn_under_bfloat16(method):
     setup = Setup("trainer_options.precision=bfloat16", method=method)
     reports = [setup.run(setup.batch) for _ in range(30)]

@@ -10,9 +10,12 @@ POLYGON_FORMATS = ("coco_instances", "yolo", "labelme")
 def define_model_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_float("min_score", 0, "Drops the segments that score less.", flag_values=values)
     flags.DEFINE_string("run", None, "A run's folder. Its best checkpoint is used.", values)
-    flags.DEFINE_string(
-        "checkpoint", None, "A run's checkpoint, or weights for --config_file.", values
-    )
+    text = "A run's checkpoint, a published model, or weights for --config_file."
+    flags.DEFINE_string("checkpoint", None, text, values)
+    text = "The classes of a published EoMT that are not things, with commas between."
+    flags.DEFINE_multi_string("stuff", [], text, values)
+    text = "The built-in class table of a published EoMT that has no class names."
+    flags.DEFINE_string("classes", "", text, values)
     define_config_flags(values, required=False)
 
 

@@ -43,6 +43,10 @@ _FREE_FIELDS = (
     "_sample_",
     "max_objects",
     "seed_quality",
+    "_threshold",
+    "num_points",
+    "oversample_ratio",
+    "no_object_weight",
 )
 _RANGE = r"model_options\.photos\.(black|white)"
 _PLACES = ("file_pattern", "image_dir", "label_dir", "initial_checkpoint", "pretrained_weights")

@@ -8,7 +8,6 @@ from typing import Any
 import orbit
 import tensorflow as tf
 
-from deeplab.backbones.dino import Dino
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
 from deeplab.errors import ConfigError
 from deeplab.weights.checkpoint import CheckpointFile
@@ -148,11 +147,7 @@ class TrainingJob(Job):
         )
         is_echoed = config.train_dataset_options.echo.times > 1
         is_plain = self._devices.kind == "CPU" and not any(self.model.inputs(config))
-        return (
-            encoder.encode
-            if isinstance(encoder, Dino) and is_fixed and is_echoed and is_plain
-            else None
-        )
+        return encoder.encode if is_fixed and is_echoed and is_plain else None
 
     def _work(self, step: int) -> float:
         """Up to a step, for the countdown."""

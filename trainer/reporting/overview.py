@@ -59,7 +59,10 @@ def print_summary(config: ExperimentOptions) -> None:
     modules.add_row("Total", f"{sizes.total():,}", style="bold")
     terminal.show(modules)
 
-    if len(crop := config.train_dataset_options.crop_size) == 2:
+    if (
+        len(crop := config.train_dataset_options.crop_size) == 2
+        and "res1" in network.encoder.strides
+    ):
         trace = tf.function(network.encoder, autograph=False).get_concrete_function
         shapes = trace(tf.TensorSpec([1, *crop, model.encoder_channels])).output_shapes
         features = plain_table([f"Feature of a {crop[0]} x {crop[1]} crop", "Stride", "Shape"])

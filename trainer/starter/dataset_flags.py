@@ -33,7 +33,7 @@ class DatasetFlags:
             raise ConfigError(f"--classes: {values.classes!r} is not a built-in table. {hint}")
         if values.classes and values.stuff:
             raise ConfigError("--stuff has no effect with --classes. Remove one.")
-        stuff = [name.strip() for row in csv.reader(values.stuff) for name in row if name.strip()]
+        stuff = listed_names(values.stuff)
         return cls(stuff, values.images, values.masks or "", values.classes, values.class_attribute)
 
     def options(self, paths: Sequence[str], split: str) -> DatasetOptions:
@@ -57,6 +57,11 @@ class DatasetFlags:
         options = self.options(paths, split)
         record_classes(options, known)  # As in a config, they overrule what the files call things.
         return open_files(options, split)
+
+
+def listed_names(texts: Sequence[str]) -> list[str]:
+    """Of a flag that may repeat, and has commas between its names."""
+    return [name.strip() for row in csv.reader(texts) for name in row if name.strip()]
 
 
 def _located(path: str, split: str) -> str:

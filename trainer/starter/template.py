@@ -22,6 +22,7 @@ def fill_template(recipe: Recipe, plan: Plan, others: Mapping[str, str]) -> str:
         f"\n  # Remove it to score all validation photos.\n  eval_steps: {plan.scored_images}"
     )
     tiles = "\n  # Your objects are too small for whole photos.\n  use_tiles: true"
+    warmup = min(plan.steps // 20, 1000)
     interval = math.ceil(plan.steps / plan.evaluations)
     values = {
         **others,
@@ -35,7 +36,8 @@ def fill_template(recipe: Recipe, plan: Plan, others: Mapping[str, str]) -> str:
         "max_scale": recipe.scales[1],
         "crop": list(plan.crop),
         "eval_crop": list(plan.eval_crop),
-        "warmup_steps": min(plan.steps // 20, 1000),
+        "warmup_steps": warmup,
+        "backbone_warmup": f"\n    backbone_warmup_steps: {2 * warmup}" * plan.backbone_waits,
         "eval_interval": interval,
         "save_steps": min(interval, 1000),
     }

@@ -142,7 +142,8 @@ def write_starter_config(
 def _budget(method: type[Method], backbone: str, origin: Origin | None) -> Budget:
     gpus = len(tf.config.list_physical_devices("GPU"))
     if origin:
-        return budget_for(origin.backbone, gpus)
+        shape = origin.config.model_options.backbone.transformer
+        return dataclasses.replace(budget_for(origin.backbone, gpus), transformer=shape)
     with error_context("--backbone"):
         found = Pretrained.find(backbone or method.starter_backbones[gpus > 0])
     return budget_for(found._replace(weights=anchored(found.weights)), gpus)

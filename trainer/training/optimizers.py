@@ -10,16 +10,23 @@ from deeplab.methods.base import ParameterGroup
 from deeplab.protos.trainer_pb2 import SolverOptions
 
 
-def learning_rate(solver: SolverOptions, step: tf.Tensor, multiplier: float = 1.0) -> tf.Tensor:
+def learning_rate(
+    solver: SolverOptions, step: tf.Tensor, multiplier: float = 1.0, *, is_backbone: bool = False
+) -> tf.Tensor:
     """The rate for the update that follows `step` finished ones."""
     peak, step = solver.base_learning_rate * multiplier, tf.cast(step, tf.float32)
-    progress = tf.minimum(step / solver.training_number_of_steps, 1.0)
+    wait, rise, start = 0, solver.warmup_steps, 0
+    if solver.backbone_warmup_steps:
+        wait, rise = (rise, solver.backbone_warmup_steps) if is_backbone else (0, rise)
+        start = wait + rise
+    progress = (step - start) / max(solver.training_number_of_steps - start, 1)
+    progress = tf.clip_by_value(progress, 0.0, 1.0)
     if solver.learning_policy == "cosine":
         rate = peak * 0.5 * (1 + tf.cos(math.pi * progress))
     else:
         end = solver.poly_end_learning_rate
         rate = (peak - end) * (1 - progress) ** solver.poly_learning_power + end
-    return tf.where(step < solver.warmup_steps, peak * step / max(solver.warmup_steps, 1), rate)
+    return tf.where(step < wait + rise, peak * tf.nn.relu(step - wait) / max(rise, 1), rate)
 
 
 def is_kernel(variable: keras.Variable) -> bool:
@@ -73,7 +80,8 @@ class GroupOptimizer:
         self.optimizer.build(self.variables)
 
     def learning_rate(self, step: tf.Tensor) -> tf.Tensor:
-        return learning_rate(self._solver, step, self.group.multiplier)
+        is_backbone = self.group.title == "backbone"
+        return learning_rate(self._solver, step, self.group.multiplier, is_backbone=is_backbone)
 
     def update(self, gradients: Sequence[tf.Tensor], step: tf.Tensor) -> None:
         """Follow it with `count_update`."""

@@ -134,6 +134,8 @@ class TrainingStep:
             for variable, values in zip(self._statistics, total.statistics, strict=True):
                 variable.assign(values)
             self.average.update(step)
+            steps = self._solver.training_number_of_steps
+            self._model.follow_schedule(tf.cast(step + 1, tf.float32) / steps)
 
         tf.cond(finite, commit, lambda: None)
         for optimizer in self.optimizers:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from deeplab.backbones.base import DROP_PATH_SCHEDULES
 from deeplab.backbones.catalog import BACKBONES
+from deeplab.backbones.dino import shape_of
 from deeplab.config.validator import ConfigValidator
 from deeplab.layers.conv import CONV_TYPES
 from deeplab.layers.norm import Norm
@@ -37,7 +38,7 @@ TRANSFORMER_FIELDS = (
 )
 
 
-def check_backbone(backbone: ConfigValidator) -> Mapping[str, int]:
+def check_backbone(backbone: ConfigValidator, *, any_stride: bool = False) -> Mapping[str, int]:
     """Returns the stride of each feature, or nothing if the backbone is at fault."""
     options, errors = backbone.options, len(backbone.errors)
     if "moat" in options.name:
@@ -60,6 +61,12 @@ def check_backbone(backbone: ConfigValidator) -> Mapping[str, int]:
             "backbone_layer_multiplier",
             "would leave a stage without blocks. Use 0.34 or more.",
         )
+        if "transformer" in family.settings:
+            shape = shape_of(options.name, options.transformer)
+            reason = f"must divide the width, {shape.width}."
+            backbone["transformer"].require(shape.width % shape.heads == 0, "heads", reason)
+            if not any_stride:
+                backbone["transformer"].reject_if_set("in this method", "stride")
         if options.name.startswith("mobilenet") and options.HasField("use_squeeze_and_excite"):
             reason = "cannot be turned off in MobileNetV3."
             backbone.require(options.use_squeeze_and_excite, "use_squeeze_and_excite", reason)

@@ -33,13 +33,21 @@ _TERMS = (
     "semantic_loss",
 )
 
+TOO_MANY_THINGS = {
+    "images_over_max_thing_id": "A crop has more things than max_thing_id, so its smallest count "
+    "as void. Raise train_dataset_options.max_thing_id."
+}
+
 Options = ModelOptions.MaXDeepLabOptions | ModelOptions.KMaXDeepLabOptions
+
+
+def room_for_things(data: StarterData) -> int:
+    return 16 * math.ceil((data.survey.most_things + 1) / 16)
 
 
 class MaskTransformer(Method[MaskOutputs, SegmentTargets]):
     overflows: ClassVar[Mapping[str, str]] = {
-        "images_over_max_thing_id": "A crop has more things than max_thing_id, so its smallest "
-        "count as void. Raise train_dataset_options.max_thing_id.",
+        **TOO_MANY_THINGS,
         "images_over_num_mask_slots": "A crop has more segments than the model has mask slots, so "
         "some are not learnt from. Raise num_mask_slots.",
     }
@@ -49,7 +57,7 @@ class MaskTransformer(Method[MaskOutputs, SegmentTargets]):
         cls, data: StarterData, budget: Budget, *, before: str, own: str, solver: str = ""
     ) -> Recipe:
         """`before` and `own` are what stands before the method's message and within it."""
-        room, width = 16 * math.ceil((data.survey.most_things + 1) / 16), budget.width
+        room, width = room_for_things(data), budget.width
         classes = data.training.info.num_classes
         model = f"""{before}
 {cls.name} {{
