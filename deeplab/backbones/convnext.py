@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_activations
@@ -96,20 +97,39 @@ class ConvNeXt(Backbone):
             downsample.pads = conventions.padding != "pytorch"
 
     def schemes(self) -> Sequence[Scheme]:
-        stem, between = (
-            "downsample_layers/0/layer_with_weights",
-            "downsample_layers/{s}/layer_with_weights",
+        timm = _rules(
+            ["stem", *(f"stages.{s}.downsample" for s in (1, 2, 3))],
+            [f"stages.{s}.blocks" for s in range(4)],
+            ("conv_dw", "norm", "mlp.fc1", "mlp.fc2", "gamma"),
         )
-        theirs, ours = "stages.{s}.blocks.{b}", "stages/{s}/layer_with_weights-{b}"
-        rules = [
-            *pytorch_linear("stem.0", f"{stem}-0"),
-            *pytorch_layer_norm("stem.1", f"{stem}-1"),
-            *pytorch_layer_norm("stages.{s}.downsample.0", f"{between}-0"),
-            *pytorch_linear("stages.{s}.downsample.1", f"{between}-1"),
-            *pytorch_linear(f"{theirs}.conv_dw", f"{ours}/depthwise_conv"),
-            *pytorch_layer_norm(f"{theirs}.norm", f"{ours}/norm"),
-            *pytorch_linear(f"{theirs}.mlp.fc1", f"{ours}/pointwise_conv1", (1, 0)),
-            *pytorch_linear(f"{theirs}.mlp.fc2", f"{ours}/pointwise_conv2", (1, 0)),
-            Rule(f"{theirs}.gamma", f"{ours}/layer_scale", (None, None, None, 0)),
+        torchvision = _rules(
+            [f"features.{2 * s}" for s in range(4)],
+            [f"features.{2 * s + 1}" for s in range(4)],
+            ("block.0", "block.2", "block.3", "block.5", "layer_scale"),
+        )
+        return [
+            Scheme(rules, trunk, [("layer_norm", norm), ("linear", dense)])
+            for rules, trunk, norm, dense in (
+                (timm, r"stages\.", "head.norm", "head.fc"),
+                (torchvision, r"features\.", "classifier.0", "classifier.2"),
+            )
         ]
-        return [Scheme(rules, r"stages\.", [("layer_norm", "head.norm"), ("linear", "head.fc")])]
+
+
+def _rules(downsamples: list[str], stages: list[str], parts: Sequence[str]) -> list[Rule]:
+    """From a library's names of those, and of the five parts of a block."""
+    rules = []
+    for number, (downsample, stage) in enumerate(zip(downsamples, stages, strict=True)):
+        kinds = (pytorch_linear, pytorch_layer_norm)[:: -1 if number else 1]
+        for n, kind in enumerate(kinds):
+            rules += kind(f"{downsample}.{n}", f"downsample_layers/{number}/layer_with_weights-{n}")
+        mix, norm, widen, narrow, scale = (f"{stage}.{{b}}.{part}" for part in parts)
+        ours = f"stages/{number}/layer_with_weights-{{b}}"
+        rules += [
+            *pytorch_linear(mix, f"{ours}/depthwise_conv"),
+            *pytorch_layer_norm(norm, f"{ours}/norm"),
+            *pytorch_linear(widen, f"{ours}/pointwise_conv1", (1, 0)),
+            *pytorch_linear(narrow, f"{ours}/pointwise_conv2", (1, 0)),
+            Rule(scale, f"{ours}/layer_scale", (None, None, None, 0), edit=np.ravel),
+        ]
+    return rules

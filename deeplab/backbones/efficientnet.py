@@ -1,5 +1,6 @@
 """EfficientNet B0 to B7 (arXiv:1905.11946)."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -9,7 +10,8 @@ from deeplab.backbones.base import Backbone, BackboneSettings, Features, with_st
 from deeplab.backbones.inverted_residual import InvertedResidual, round_channels
 from deeplab.layers.conv import ConvNorm
 from deeplab.layers.squeeze_excite import SqueezeExcite
-from deeplab.weights.rules import Scheme, pytorch_conv_norm
+from deeplab.weights.pretrained_config import PYTORCH_IMAGENET, PretrainedConfig
+from deeplab.weights.rules import Rule, Scheme, pytorch_conv_norm
 
 # name: (width factor, depth factor)
 VARIANTS = {
@@ -22,6 +24,8 @@ VARIANTS = {
     "efficientnet_b6": (1.8, 2.6),
     "efficientnet_b7": (2.0, 3.1),
 }
+
+_TRAINED_SIDES = dict(zip(VARIANTS, (224, 240, 260, 300, 380, 456, 528, 600), strict=True))
 
 # B0's stages: (kernel size, stride, expansion, channels, blocks, the feature that it ends in)
 _STAGES = (
@@ -86,10 +90,31 @@ class EfficientNet(Backbone):
                 features[feature] = current
         return with_stage_names({**features, "res5": self.top(current)})
 
+    def adopt(self, conventions: PretrainedConfig) -> None:
+        super().adopt(conventions)
+        side = _TRAINED_SIDES[self.variant]
+        for unit in (self.stem, *(block.depthwise for block in tf.nest.flatten(self.stages))):
+            unit.conv.pads_less_before = conventions.padding == "static" and side % 2 == 0
+            side = math.ceil(side / unit.conv.stride)
+
     def schemes(self) -> Sequence[Scheme]:
-        rules = pytorch_conv_norm("conv_stem", "bn1", "_stem")
-        rules += pytorch_conv_norm("conv_head", "bn2", "_top")
-        for block in tf.nest.flatten(self.stages):
-            rules += block.timm_rules(block.name.removeprefix("_"))
-        head = [("linear", "classifier")]
-        return [Scheme(rules, r"blocks\.", head, architectures=r"(tf_)?efficientnet_b\d")]
+        def ends(stem: tuple[str, str], top: tuple[str, str]) -> list[Rule]:
+            return pytorch_conv_norm(*stem, "_stem") + pytorch_conv_norm(*top, "_top")
+
+        timm = ends(("conv_stem", "bn1"), ("conv_head", "bn2"))
+        vision = ends(("features.0.0", "features.0.1"), ("features.8.0", "features.8.1"))
+        ported = ends(("_conv_stem", "_bn0"), ("_conv_head", "_bn1"))
+        for count, block in enumerate(tf.nest.flatten(self.stages)):
+            _, stage, number = block.name.split(".")
+            timm += block.timm_rules(f"blocks.{stage}.{number}")
+            vision += block.torchvision_rules(f"features.{int(stage) + 1}.{number}")
+            ported += block.efficientnet_pytorch_rules(f"_blocks.{count}")
+        wide = dataclasses.replace(PYTORCH_IMAGENET, batchnorm_epsilon=1e-3)
+        of_vision = wide if self.variant >= "efficientnet_b5" else PYTORCH_IMAGENET
+        static = dataclasses.replace(wide, padding="static")
+        names = r"(tf_)?efficientnet_b\d"
+        return [
+            Scheme(timm, r"blocks\.", [("linear", "classifier")], architectures=names),
+            Scheme(vision, r"features\.", [("linear", "classifier.1")], of_vision),
+            Scheme(ported, r"_blocks\.", [("linear", "_fc")], static),
+        ]

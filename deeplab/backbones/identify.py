@@ -2,6 +2,7 @@
 
 from deeplab.backbones.base import BackboneSettings
 from deeplab.backbones.catalog import BACKBONES
+from deeplab.errors import WeightsError
 from deeplab.layers.conv import Conv
 from deeplab.layers.linear import Linear
 from deeplab.weights.mapping import Renames, map_tensors
@@ -13,8 +14,10 @@ def identify_backbone(file: TensorFile, renames: Renames = ()) -> str | None:
 
     Layers know their widths before they have variables, so no network needs to be built.
     """
-    fits = {}
+    fits, strangers = {}, set()
     for name, family in BACKBONES.items():
+        if family.build in strangers:
+            continue
         backbone = family.build(name, BackboneSettings())
         widths = {
             f"encoder/{key}/kernel": part.channels
@@ -23,6 +26,16 @@ def identify_backbone(file: TensorFile, renames: Renames = ()) -> str | None:
         }
         mapping = map_tensors(file, backbone, widths, renames)
         shapes = mapping.shapes
-        if not mapping.objection and all(shapes.get(k, ())[-1:] == (n,) for k, n in widths.items()):
+        if not any(key in shapes for key in widths):  # Its siblings have these first layers too.
+            strangers.add(family.build)
+        elif not mapping.objection and all(
+            shapes.get(k, ())[-1:] == (n,) for k, n in widths.items()
+        ):
             fits[name] = len(widths), len(shapes)  # Siblings may differ in other tensors alone.
     return max(fits, key=fits.__getitem__, default=None)
+
+
+def require_backbone(file: TensorFile, source: str) -> str:
+    if not (name := identify_backbone(file)):
+        raise WeightsError(f"{source} holds none of the backbones in docs/models.md.")
+    return name

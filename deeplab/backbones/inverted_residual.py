@@ -59,19 +59,32 @@ class InvertedResidual(Block):
 
     def timm_rules(self, theirs: str) -> list[Rule]:
         """From timm's block of the name `theirs`. It numbers its batch norms as they come."""
-        ours = self.name.replace(".", "/")
+        convs = ["conv_pw", "conv_dw", "conv_pwl"] if self.expand else ["conv_dw", "conv_pw"]
+        units = [(conv, f"bn{number}") for number, conv in enumerate(convs, start=1)]
+        return self._rules(theirs, units, ("se.conv_reduce", "se.conv_expand"))
+
+    def torchvision_rules(self, theirs: str) -> list[Rule]:
+        """It numbers all parts as they come, and the gate is the last but one."""
+        numbers = list(range(2 + bool(self.expand) + bool(self.gate)))
+        gate = numbers.pop(-2) if self.gate else None
+        units = [(f"block.{number}.0", f"block.{number}.1") for number in numbers]
+        return self._rules(theirs, units, (f"block.{gate}.fc1", f"block.{gate}.fc2"))
+
+    def efficientnet_pytorch_rules(self, theirs: str) -> list[Rule]:
         units = [
-            ("conv_dw", "_conv2_bn_act"),
-            ("conv_pwl" if self.expand else "conv_pw", "_conv3_bn"),
+            (f"_{c}_conv", f"_bn{n}") for n, c in enumerate(("expand", "depthwise", "project"))
         ]
-        if self.expand:
-            units.insert(0, ("conv_pw", "_conv1_bn_act"))
-        rules = []
-        for number, (conv, unit) in enumerate(units, start=1):
-            names = (f"{theirs}.{conv}", f"{theirs}.bn{number}", f"{ours}/{unit}")
-            rules += pytorch_conv_norm(*names, depthwise=conv == "conv_dw")
-        for part in ("reduce", "expand") if self.gate else ():
-            rules += pytorch_linear(
-                f"{theirs}.se.conv_{part}", f"{ours}/_squeeze_excitation/_se_{part}"
-            )
+        return self._rules(theirs, units[not self.expand :], ("_se_reduce", "_se_expand"))
+
+    def _rules(
+        self, theirs: str, units: list[tuple[str, str]], gate: tuple[str, str]
+    ) -> list[Rule]:
+        """`units` are their convolutions, each with its batch norm."""
+        ours, rules = self.name.replace(".", "/"), []
+        own = filter(None, (self.expand, self.depthwise, self.project))
+        for (conv, norm), unit in zip(units, own, strict=True):
+            names = (f"{theirs}.{conv}", f"{theirs}.{norm}", f"{ours}/{unit.name}")
+            rules += pytorch_conv_norm(*names, depthwise=unit is self.depthwise)
+        for layer, part in zip(gate, ("reduce", "expand"), strict=True) if self.gate else ():
+            rules += pytorch_linear(f"{theirs}.{layer}", f"{ours}/_squeeze_excitation/_se_{part}")
         return rules

@@ -1,5 +1,6 @@
 """MobileNetV3 (arXiv:1905.02244)."""
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from deeplab.backbones.inverted_residual import InvertedResidual, round_channels
 from deeplab.layers.activations import Activation, hard_sigmoid, hard_swish, relu
 from deeplab.layers.conv import ConvNorm
 from deeplab.layers.squeeze_excite import SqueezeExcite
-from deeplab.weights.pretrained_config import PretrainedConfig
+from deeplab.weights.pretrained_config import PYTORCH_IMAGENET, PretrainedConfig
 from deeplab.weights.rules import Scheme, pytorch_conv_norm
 
 
@@ -116,7 +117,7 @@ class MobileNetV3(Backbone):
                 block.gate.gate = hard_sigmoid if conventions.hard_gates else tf.sigmoid
 
     def schemes(self) -> Sequence[Scheme]:
-        """timm starts a new stage wherever the width changes."""
+        # timm starts a new stage wherever the width changes.
         rules = pytorch_conv_norm("conv_stem", "bn1", "_blocks/0")
         stages = itertools.groupby(
             zip(self._rows, self.blocks, strict=True), lambda p: p[0].channels
@@ -127,6 +128,15 @@ class MobileNetV3(Backbone):
         top = f"blocks.{stage + 1}.0"
         rules += pytorch_conv_norm(f"{top}.conv", f"{top}.bn1", f"_blocks/{len(self._rows) + 1}")
         head = [("hard_swish", "conv_head"), ("linear", "classifier")]
-        return [
-            Scheme(rules, r"blocks\.", head, architectures=r"(tf_)?mobilenetv3_(small|large)_\d+")
-        ]
+        names = r"(tf_)?mobilenetv3_(small|large)_\d+"
+        return [Scheme(rules, r"blocks\.", head, architectures=names), self._torchvision()]
+
+    def _torchvision(self) -> Scheme:
+        rules = []
+        for n in (0, len(self.blocks) + 1):
+            rules += pytorch_conv_norm(f"features.{n}.0", f"features.{n}.1", f"_blocks/{n}")
+        for n, block in enumerate(self.blocks, start=1):
+            rules += block.torchvision_rules(f"features.{n}")
+        head = [("hard_swish", "classifier.0"), ("linear", "classifier.3")]
+        conventions = dataclasses.replace(PYTORCH_IMAGENET, batchnorm_epsilon=1e-3)
+        return Scheme(rules, r"features\.", head, conventions)

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from deeplab.backbones.catalog import BACKBONES
-from deeplab.backbones.identify import identify_backbone
+from deeplab.backbones.identify import require_backbone
 from deeplab.errors import WeightsError, suggest
 from deeplab.io.files import exists
 from deeplab.weights.sources import open_weights
@@ -38,6 +38,4 @@ class Pretrained(NamedTuple):
             raise WeightsError(
                 f"{text!r} is neither a backbone nor weights. {suggest(text, WEIGHTS)}"
             )
-        if not (name := identify_backbone(open_weights(text))):
-            raise WeightsError(f"{text} holds none of the backbones in docs/models.md.")
-        return cls(name, text)
+        return cls(require_backbone(open_weights(text), text), text)

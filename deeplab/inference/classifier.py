@@ -6,7 +6,7 @@ from PIL import Image
 
 from deeplab.backbones.base import BackboneSettings
 from deeplab.backbones.catalog import BACKBONES
-from deeplab.backbones.identify import identify_backbone
+from deeplab.backbones.identify import require_backbone
 from deeplab.errors import WeightsError
 from deeplab.layers.activations import hard_swish
 from deeplab.weights.load import load_weights
@@ -15,6 +15,8 @@ from deeplab.weights.sources import open_weights
 
 # DeepLab2's encoders were trained inside the Model Garden's classifier.
 _GARDEN_HEAD = [("linear", "model/layer_with_weights-1")]
+_EPSILONS = {"layer_norm": 1e-6, "keras_layer_norm": 1e-5}
+_KERAS_NORM_LEAVES = {"keras_layer_norm": ("/gamma", "/beta")}
 
 
 class Classifier:
@@ -22,8 +24,7 @@ class Classifier:
 
     def __init__(self, source: str) -> None:
         file = open_weights(source)
-        if not (name := identify_backbone(file)):
-            raise WeightsError(f"{source} holds none of the backbones in docs/models.md.")
+        name = require_backbone(file, source)
         self.card, self.backbone = file.card, BACKBONES[name].build(name, BackboneSettings())
         self.backbone(tf.zeros([1, *[self.backbone.grid.snap(32)] * 2, 3]))
         self.report = load_weights(file, {"encoder": self.backbone})
@@ -32,18 +33,15 @@ class Classifier:
             raise WeightsError(f"{source} is a {name}, which has learnt no classes to tell.")
         self._head = []
         for kind, layer in scheme.classifier if scheme else _GARDEN_HEAD:
-            names = (
-                (f"{layer}/kernel", f"{layer}/bias")
-                if "/" in layer
-                else (f"{layer}.weight", f"{layer}.bias")
-            )
+            leaves = ("/kernel", "/bias") if "/" in layer else (".weight", ".bias")
+            names = [layer + leaf for leaf in _KERAS_NORM_LEAVES.get(kind, leaves)]
             if not file.shapes.keys() >= set(names):
                 raise WeightsError(
                     f"{source} is a {name} without a classifier: it has no {names[0]}."
                 )
             weight, bias = (file.read(tensor).astype(np.float32) for tensor in names)
-            if kind != "layer_norm" and "/" not in layer:  # PyTorch puts the outputs first.
-                weight = weight.reshape(len(weight), -1).T
+            if kind not in _EPSILONS:  # Keras puts the outputs last, and PyTorch first.
+                weight = (weight.T if "/" in layer else weight).reshape(len(bias), -1).T
             self._head.append((kind, weight, bias))
 
     @property
@@ -65,11 +63,10 @@ class Classifier:
         features = self.backbone(self.backbone.normalize(images))[self.backbone.classifier_input]
         values = np.mean(features, axis=(1, 2))
         for kind, weight, bias in self._head:
-            if kind == "layer_norm":
+            if kind in _EPSILONS:
                 centered = values - values.mean(axis=1, keepdims=True)
-                values = (
-                    centered / np.sqrt(centered.var(axis=1, keepdims=True) + 1e-6) * weight + bias
-                )
+                variance = centered.var(axis=1, keepdims=True) + _EPSILONS[kind]
+                values = centered / np.sqrt(variance) * weight + bias
             else:
                 values = values @ weight + bias
             if kind == "hard_swish":

@@ -19,6 +19,9 @@ _MOST_ENLARGEMENT = 1.7  # Of the photo's own pixels.
 _FINER_IS_BETTER = 0.2  # A coarse view seems surer than it is, as it leaves the hard things out.
 _PRIOR_AREA = 0.002  # As a share of each view, at a score of zero: a few specks prove nothing.
 _SURER, _MORE_THINGS = 1.05, 2.5  # What tiles must gain on the whole view, as factors.
+# Twice the zoom multiplies the things by about 4 while most are too small to see. Once all are seen,
+# it only breaks them into parts, such as a plant into leaves, and multiplies them by about 2.
+_STILL_FINDING = 2.3
 _PAST_THE_PEAK, _TOO_CLOSE = 0.9, 0.75  # As shares of the best zoom's evidence.
 
 
@@ -70,14 +73,19 @@ def choose_zoom(
         tried[zoom] = Evidence.of(seen, float(np.prod(np.minimum(np.divide(tile, size), 1))))
 
     def best() -> float:
-        least = _TOO_CLOSE * max(evidence.sureness for evidence in tried.values())
-        sound = (zoom for zoom, evidence in tried.items() if evidence.sureness >= least)
+        allowed = {zoom: evidence for zoom, evidence in tried.items() if zoom <= finest}
+        least = _TOO_CLOSE * max(evidence.sureness for evidence in allowed.values())
+        sound = (zoom for zoom, evidence in allowed.items() if evidence.sureness >= least)
         return max(sound, key=lambda zoom: tried[zoom].confidence * zoom**_FINER_IS_BETTER)
 
     for zoom in (2.0**power for power in range(1, int(math.log2(finest)) + 1)):
         attempt(zoom, _FIRST_CROPS)
         surest = max(evidence.confidence for evidence in tried.values())
-        confidence, sureness, _ = tried[zoom]
+        confidence, sureness, things = tried[zoom]
+        if (coarser := tried.get(zoom / 2)) and things < _STILL_FINDING * coarser.things:
+            is_no_better = _PAST_THE_PEAK * confidence < coarser.confidence
+            finest = zoom / 1.4 if is_no_better else zoom
+            break
         if confidence < _PAST_THE_PEAK * surest or sureness < _PAST_THE_PEAK * plain.sureness:
             break
     if not (must or any(evidence.beats(plain) for evidence in tried.values())):

@@ -31,6 +31,7 @@ class Conv(Layer):
         super().__init__(name, **keras_options)
         self.channels, self.size, self.stride, self.rate = channels, size, stride, rate
         self.pads_by_size = False  # For weights that were trained with TensorFlow's "SAME".
+        self.pads_less_before = False  # As that does at even sizes, but at any size.
         self._has_bias, self._initializer = bias, initializer
 
     def build(self, input_shape: Sequence[int]) -> None:
@@ -51,7 +52,8 @@ class Conv(Layer):
         padding = "SAME"
         if self.stride > 1 and not self.pads_by_size:  # "SAME" shifts the grid at even sizes.
             reach = (self.size - 1) * rate
-            sides = [reach // 2, reach - reach // 2]
+            before = (reach - self.pads_less_before) // 2
+            sides = [before, reach - before]
             features, padding = tf.pad(features, [[0, 0], sides, sides, [0, 0]]), "VALID"
         strides = [1, self.stride, self.stride, 1]
         if self.channels:

@@ -4,6 +4,7 @@ import math
 import posixpath
 from collections.abc import Sequence
 
+from deeplab.backbones.moat import short_name
 from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
 from deeplab.config.load import apply_override, fill_placeholders, read_config
 from deeplab.methods.catalog import METHODS, method_of
@@ -31,7 +32,7 @@ def complete_config(config: ExperimentOptions, overrides: Sequence[str] = ()) ->
         for override in items:
             apply_override(config, override)
         fill_placeholders(config)
-        config.model_options.backbone.name = config.model_options.backbone.name.lower()
+        config.model_options.backbone.name = short_name(config.model_options.backbone.name.lower())
         for method in METHODS.values():
             method.translate(config)
     imply_inputs(config)

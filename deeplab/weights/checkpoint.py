@@ -97,10 +97,13 @@ class CheckpointFile(TensorFile):
         if is_remote(prefix):
             self._copy_here()
         shapes = self._reading(lambda: self._reader.get_variable_to_shape_map())
-        if _GRAPH not in shapes:
+        if shapes.pop(_GRAPH, None) is not None:
+            self._nodes = TrackableObjectGraph.FromString(self._tensor(_GRAPH)).nodes
+            self._suffix = _SUFFIX
+        elif any(key.startswith("moat/") for key in shapes):  # It has names, and no paths.
+            self._nodes, self._suffix = TrackableObjectGraph(nodes=[{}]).nodes, ""
+        else:
             raise WeightsError(f"{prefix} is a TensorFlow 1 checkpoint, which cannot be loaded.")
-        self._nodes = TrackableObjectGraph.FromString(self._tensor(_GRAPH)).nodes
-        del shapes[_GRAPH]
         self.shapes = {key.removesuffix(_SUFFIX): tuple(shape) for key, shape in shapes.items()}
 
     def find(self, path: str) -> str | None:
@@ -115,7 +118,7 @@ class CheckpointFile(TensorFile):
         return next((key for key in keys if key in self.shapes), None)
 
     def read(self, key: str) -> np.ndarray:
-        return self._tensor(key + _SUFFIX)
+        return self._tensor(key + self._suffix)
 
     def verify(self) -> None:
         """Reads every tensor against its checksum, one at a time."""

@@ -20,7 +20,8 @@ _ENCODER_ROOTS = ("backbone/_encoder/", "encoder/", "")
 _GARDEN_ROOTS = re.compile(r"^model/(layer_with_weights-0|backbone)/(?=layer_with_weights-)")
 _TRAINING_STATE = re.compile(
     r"(backbone_)?optimizer/|loss_scale/|training_weights/|global_step|"
-    r"(thing_)?classes$|thresholds$|save_counter|.*_SLOT/"
+    r"(thing_)?classes$|thresholds$|save_counter|.*_SLOT/|"
+    r".*/(ExponentialMovingAverage|Adam\w*(_1)?|adam_[mv]|Momentum)$"
 )
 
 

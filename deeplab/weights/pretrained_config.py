@@ -4,7 +4,7 @@ import dataclasses
 import json
 from typing import Any, Self
 
-PADDINGS = ("deeplab2", "pytorch", "same")
+PADDINGS = ("deeplab2", "pytorch", "same", "static")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,7 +16,8 @@ class PretrainedConfig:
     batchnorm_epsilon: float | None = None  # None leaves the config's.
     padding: str = "deeplab2"
     """How strided layers pad. "deeplab2" and "pytorch" pad both sides alike, and differ only in
-    ConvNeXt, which PyTorch does not pad. "same" is TensorFlow's, which goes by the size."""
+    ConvNeXt, which PyTorch does not pad. "same" is TensorFlow's, which goes by the size.
+    "static" is what that came to at the size for which an EfficientNet was made."""
     hard_gates: bool = False  # Whether MobileNetV3 gates with the paper's hard sigmoid.
     antialias: bool = False  # Whether a transformer's position embeddings are resized with it.
 

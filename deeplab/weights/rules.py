@@ -59,11 +59,15 @@ class Scheme(NamedTuple):
     def translate(self, names: Collection[str]) -> list[Rule]:
         """The rules that match, filled in. Of two with one target, the later is to count."""
         heads = [Rule(name + leaf, None) for _, name in self.classifier for leaf in _LEAVES]
-        filled = (rule.apply(name) for rule in [*self.rules, *heads] for name in names)
+        filled = (
+            rule.apply(name)
+            for rule in [*self.rules, *heads]
+            for name in (names if "{" in rule.source else [rule.source] * (rule.source in names))
+        )
         return list(filter(None, filled))
 
 
-_LEAVES = (".weight", ".bias", "/kernel", "/bias")
+_LEAVES = (".weight", ".bias", "/kernel", "/bias", "/gamma", "/beta")
 
 
 @functools.cache

@@ -21,6 +21,7 @@ LARGE = (
     "resnet101",
     *(f"efficientnet_b{n}" for n in range(1, 8)),
     *(f"convnext_{size}" for size in ("small", "base", "large", "xlarge")),
+    *(name for name in BACKBONES if "moat" in name and name != "tiny_moat0"),
     *(name for name in BACKBONES if name.startswith("dino") and not name.endswith("small")),
 )
 
@@ -42,7 +43,7 @@ def test_features_have_the_strides_that_are_stated(name):
 
 @pytest.mark.parametrize("method", ["panoptic_deeplab", "kmax_deeplab"])
 @pytest.mark.parametrize(
-    "name", ["mobilenet_v3_small", "convnext_tiny", "max_deeplab_s", "dinov2_small"]
+    "name", ["mobilenet_v3_small", "convnext_tiny", "max_deeplab_s", "dinov2_small", "tiny_moat0"]
 )
 def test_any_backbone_serves_either_head(name, method, tiny_dino):
     options = " ".join(f"{key}: {value}" for key, value in narrow(name).items())

@@ -47,7 +47,9 @@ assert serve(tf.zeros([9, 5, 3], tf.uint8))["panoptic_pred"].shape == (1, 9, 5)"
         subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("backbone", slow_but("toy", ["toy", "resnet18", "mobilenet_v3_small"]))
+@pytest.mark.parametrize(
+    "backbone", slow_but("toy", ["toy", "resnet18", "mobilenet_v3_small", "tiny_moat0"])
+)
 def test_tflite_and_onnx_agree_with_the_predictor(backbone, tmp_path):
     predictor = lively_predictor(f'model_options.backbone={{name: "{backbone}"}}')
     image = photo((70, 100))

@@ -23,7 +23,7 @@ def placeholders(monkeypatch):
     "override",
     [
         "model_options.backbone.name=resnet_50",
-        "model_options.backbone.name=moat0",
+        "model_options.backbone.name=moat9",
         "model_options.backbone.transformer_width_multiplier=2",
         "model_options.backbone.output_stride=12",
         "model_options.backbone.drop_path_keep_prob=0",

@@ -31,7 +31,7 @@ def learning_rate(
 
 def is_kernel(variable: keras.Variable) -> bool:
     """Whether weight decay applies: not to biases, norms, embeddings or learnt queries."""
-    return variable.name.endswith("kernel")
+    return variable.name.endswith(("kernel", "weight"))
 
 
 class Adam(keras.optimizers.Adam):

@@ -41,12 +41,7 @@ TRANSFORMER_FIELDS = (
 def check_backbone(backbone: ConfigValidator, *, any_stride: bool = False) -> Mapping[str, int]:
     """Returns the stride of each feature, or nothing if the backbone is at fault."""
     options, errors = backbone.options, len(backbone.errors)
-    if "moat" in options.name:
-        backbone.refuse(
-            "name", f"{options.name!r} is a MOAT, which is not supported. Try a ConvNeXt."
-        )
-    else:
-        backbone.choice("name", BACKBONES)
+    backbone.choice("name", BACKBONES)
     backbone.choice("drop_path_schedule", DROP_PATH_SCHEDULES)
     if family := BACKBONES.get(options.name):
         idle = [name for name in _OPTIONAL_BACKBONE_FIELDS if name not in family.settings]
