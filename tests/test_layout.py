@@ -20,7 +20,7 @@ LEVELS = [
     "deeplab.models",
     "deeplab.inference",
     "deeplab.export",
-    "trainer.runner_utils trainer.platforms",
+    "trainer.runner_utils trainer.platforms trainer.startup",
     "trainer.reporting",
     "trainer.distributed",
     "trainer.training",

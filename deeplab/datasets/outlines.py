@@ -2,10 +2,8 @@
 
 from typing import cast
 
-import contourpy
-import cv2
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 # How far an outline may stray, as a share of its shape's area over its length. That costs about 2%
 # of IoU whatever the size, so large shapes get few corners and small ones stay exact.
@@ -20,6 +18,9 @@ def trace_outlines(mask: np.ndarray) -> list[np.ndarray]:
 
     No format of polygons has holes, so each is cut in from the outline by a slit of no width.
     """
+    import contourpy  # Both are slow to import, and only polygons need them.
+    import cv2
+
     contours = contourpy.contour_generator(z=np.pad(mask, 1), fill_type="OuterOffset")
     pieces, offsets = cast("tuple[list[np.ndarray], ...]", contours.filled(_LEVEL, 2))
     length = sum(np.hypot(*np.diff(points, axis=0).T).clip(max=1).sum() for points in pieces)
@@ -41,7 +42,7 @@ def joined(rings: list[np.ndarray]) -> np.ndarray:
     if not others:
         return first
     corners = [[corner[None]] for corner in first]
-    tree = KDTree(first)
+    tree = scipy.spatial.KDTree(first)
     for ring in others:
         distances, nearest = tree.query(ring)
         ring_start = distances.argmin()

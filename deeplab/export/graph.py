@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from deeplab.datasets.bands import Bands
-from deeplab.inference.chain import InferenceChain
+from deeplab.inference.chain import InferenceChain, restore_size
 from deeplab.inference.predictor import Predictor
 from deeplab.types import Size
 
@@ -40,7 +40,8 @@ def trace(
         if size:  # These formats need every shape to be a constant.
             prepared = prepared._replace(used_size=used_size)
         ((outputs, maps),) = chain.infer(prepared.network_input[None])
-        maps, after = chain.finish(prepared, outputs, maps, before, image_size)
+        maps, used, after = chain.finish(prepared, outputs, maps, before, image_size)
+        maps = restore_size(maps, used, image_size, model.grid)
         named = {"semantic_pred": maps.semantic, "semantic_scores": maps.class_score}
         if maps.category is not None and maps.instance is not None:
             divisor = model.info.label_divisor

@@ -115,7 +115,8 @@ class InferenceChain(Generic[Outputs]):
         maps: LabelMaps | None,
         state: TrackerState,
         size: tf.Tensor,
-    ) -> tuple[LabelMaps, TrackerState]:
+    ) -> tuple[LabelMaps, tf.Tensor, TrackerState]:
+        """The final labels, and the size of their part that shows the photo, which has `size`."""
         used, area_scale = prepared.used_size, 1.0
         if maps is None:
             used = _at_most(size, _MOST_POSTPROCESSED_SIDE)
@@ -127,7 +128,7 @@ class InferenceChain(Generic[Outputs]):
             maps = self._thresholds(maps, used, self._model.info, area_scale)
         if self._tracker:
             maps, state = self._tracker.track(prepared.frame, outputs, maps, state)
-        return restore_size(maps, used, size, self._model.grid), state
+        return maps, used, state
 
 
 def _at_most(size: Size | tf.Tensor, side: int) -> Size | tf.Tensor:
@@ -150,6 +151,15 @@ def _thresholds(model: Method, min_score: float) -> Thresholds | None:
 def restore_size(maps: LabelMaps, used_size: tf.Tensor, size: tf.Tensor, grid: Grid) -> LabelMaps:
     """Cuts the padding off, and resizes to the photo's own `size`."""
     return map_present(lambda m: grid.nearest(m[: used_size[0], : used_size[1]], size), maps)
+
+
+def without_repeats(
+    maps: LabelMaps, used_size: tf.Tensor, size: tf.Tensor, grid: Grid
+) -> tuple[LabelMaps, Sequence[tf.Tensor]]:
+    """`restore_size` with each row and column only once, and how often each is repeated."""
+    nearest = (grid.nearest_indices(tf.range(size[i]), used_size[i], size[i]) for i in (0, 1))
+    (rows, columns), _, repeats = zip(*map(tf.unique_with_counts, nearest), strict=True)
+    return map_present(lambda m: tf.gather(tf.gather(m, rows), columns, axis=1), maps), repeats
 
 
 def map_present(function: Callable[[tf.Tensor], object], values: Nest) -> Nest:

@@ -10,7 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from deeplab.errors import error_context
-from deeplab.inference.chain import InferenceChain, InferenceSettings, TrackerState, map_present
+from deeplab.inference.chain import (
+    InferenceChain,
+    InferenceSettings,
+    TrackerState,
+    map_present,
+    without_repeats,
+)
 from deeplab.inference.inputs import find_inputs, with_pages
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.tiles import predict_in_tiles
@@ -19,6 +25,7 @@ from deeplab.io.files import is_folder
 from deeplab.io.photos import Photo, as_pixels, read_photo
 from deeplab.io.raster import Raster
 from deeplab.io.web import is_url
+from deeplab.layers.weights import constant_weights
 from deeplab.methods.base import Method
 from deeplab.models.build import load_model
 from deeplab.models.config import load_config
@@ -31,6 +38,7 @@ from deeplab.runs.folder import RunFolder
 from deeplab.types import LabelMaps, Size
 
 _LARGE = 4  # An image that is shrunk so many times, if the size of the training photos is unknown.
+_MOST_CONSTANT_WEIGHTS = 50e6  # A graph's constants are copied several times as it is optimised.
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -62,8 +70,12 @@ class Predictor:
         strategy: tf.distribute.Strategy | None = None,
         xla: bool = False,
         eager: bool = False,
+        is_final: bool = False,
     ) -> None:
-        """`batch_size` images go to each of this process's replicas of `strategy`."""
+        """`batch_size` images go to each of this process's replicas of `strategy`.
+
+        With `is_final`, later changes to the model's weights may have no effect.
+        """
         start_xla()
         self._strategy = strategy = strategy or tf.distribute.get_strategy()
         self._batch_size, self.capacity = batch_size, batch_size * local_replicas(strategy)
@@ -80,10 +92,21 @@ class Predictor:
         self._prepare = traced(chain.prepare, input_signature=[any_image, chain.state_spec()])
         # Chains of whole-image operations gain from XLA's fusion on a CPU too.
         chain.postprocess = traced(model.postprocess, jit_compile=True)
-        self._infer = on_replicas(chain.infer, strategy, xla=xla)
+        is_small = model.network.count_params() < _MOST_CONSTANT_WEIGHTS
+
+        def infer(images: tf.Tensor) -> list[tuple[tuple[object, ...], LabelMaps | None]]:
+            with constant_weights(is_final and is_small and not xla):
+                return chain.infer(images)
+
+        self._infer = on_replicas(infer, strategy, xla=xla)
         if eager:
             self._infer = lambda images: strategy.run(chain.infer, (images,))
-        self._finish = traced(chain.finish, reduce_retracing=True)
+
+        def finish(*arguments: Any) -> tuple[LabelMaps, Sequence[tf.Tensor], TrackerState]:
+            maps, used, state = chain.finish(*arguments)
+            return *without_repeats(maps, used, arguments[-1], model.grid), state
+
+        self._finish = traced(finish, reduce_retracing=True)
 
     @classmethod
     def from_run(
@@ -127,7 +150,9 @@ class Predictor:
     ) -> Self:
         chosen = dataclasses.replace(InferenceSettings.of(config), **settings)
         model = load_model(config, os.fspath(checkpoint))
-        predictor = cls(model, chosen, xla=bool(tf.config.list_logical_devices("GPU")))
+        predictor = cls(
+            model, chosen, xla=bool(tf.config.list_logical_devices("GPU")), is_final=True
+        )
         predictor.checkpoint = os.fspath(checkpoint)
         return predictor
 
@@ -195,7 +220,10 @@ class Predictor:
         zoom = shrink / self._trained_shrink(size, whole)
         must = self.settings.tiles == "on"
         if (self._is_large(size, whole) and self.model.is_panoptic) or (must and zoom == 1):
-            tried = choose_zoom(self.view, image, whole.prediction, frame, shrink, must=must)
+            native = max(size) / self.settings.usual_side if self.settings.usual_side else 0
+            tried = choose_zoom(
+                self.view, image, whole.prediction, frame, shrink, must=must, native=native
+            )
             zoom = zoom if tried == 1 else tried
         tile = tile_for(frame, shrink / zoom)
         return tile if zoom > 1 and np.less(tile, size).any() else None
@@ -224,8 +252,9 @@ class Predictor:
         results = []
         for n, (outputs, maps) in enumerate(self._infer_all([p.network_input for p in prepared])):
             size, shown, by_iou = tf.constant(images[n].shape[:2]), images[n][..., :3], None
-            maps, state = self._finish(prepared[n], outputs, maps, starts[n], size)
-            prediction = Prediction(self.model.info, map_present(np.asarray, maps), shown)
+            coarse, repeats, state = self._finish(prepared[n], outputs, maps, starts[n], size)
+            coarse, repeats = map_present(np.asarray, (coarse, repeats))
+            prediction = Prediction(self.model.info, coarse, shown, repeats)
             if states and self.model.tracker:
                 prediction.tracks = prediction.instances
             elif states:

@@ -2,8 +2,8 @@
 
 import contextlib
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import BinaryIO
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,12 @@ from deeplab.io.files import (
     require_unused,
     write_bytes,
 )
+from deeplab.io.parallel import map_aside
 from deeplab.io.photos import photo_suffix, portable_file
+from deeplab.io.raster import Raster
 from deeplab.io.tiff import placed_like
 from deeplab.methods.base import Method
+from deeplab.types import Size
 
 _OUTPUTS = ("panoptic.json", "panoptic", "overlays", "panoptic_maps", "depth", *TABLE_FILES)
 
@@ -74,6 +77,13 @@ def output_folder(folder: str, formats: Sequence[str] = ()) -> Iterator[None]:
     remove(marker)
 
 
+class _Loaded(NamedTuple):
+    photo: Input
+    pixels: np.ndarray | Raster
+    content: bytes = b""  # Of its file.
+    stored: np.ndarray | None = None
+
+
 def predict_all(
     predictor: Predictor,
     inputs: Sequence[Input],
@@ -82,61 +92,71 @@ def predict_all(
     formats: Sequence[str],
     say: Callable[[str], None],
 ) -> list[str]:
-    """Returns a message for each photo that could not be read. One photo is in memory at a time."""
-    model, faults = predictor.model, []
+    """Returns a message for each photo that could not be read.
+
+    While the network has one photo, the next is read and the one before is written.
+    """
+    model, faults = predictor.model, list[str]()
     results = ResultFiles(folder, model)
     writers = [POLYGON_WRITERS[name](f"{folder}/{name}", model.info) for name in formats]
 
-    def write(photo: Input, prediction: Prediction | HugePrediction) -> str:
-        stem = results.add(photo.name, prediction)
-        if prediction.tile:
-            height, width = prediction.tile
-            say(
-                f"{photo.name} was cut into tiles of {height} x {width} pixels "
-                "(--tiles off shrinks it)."
-            )
-        elif prediction.is_large:
-            say(
-                f"{photo.name} was shrunk, as there was no sign that tiles do better "
-                "(--tiles on cuts it up)."
-            )
-        prediction.draw().save(overlay := io.BytesIO(), "JPEG", quality=90)
-        write_bytes(f"{folder}/overlays/{stem}.jpg", overlay.getvalue())
-        return stem
-
-    def place(stem: str, photo: Input, file: BinaryIO, strips: Iterable[np.ndarray]) -> None:
-        if placed := placed_like(file, strips, photo.path):
-            write_bytes(f"{folder}/panoptic/{stem}.tif", placed)
-
-    for done, photo in enumerate(inputs, start=1):
+    def load(photo: Input) -> _Loaded | str:
         try:
             if raster := photo.raster():
                 if writers:
                     raise DataError(f"{photo.path} is too large for --format. Remove that flag.")
-                huge = HugePrediction(predictor, raster)
-            else:
-                content, stored = photo.read()
-                with error_context(photo.path):
-                    pixels = model.bands(stored)
+                return _Loaded(photo, raster)
+            content, stored = photo.read()
+            with error_context(photo.path):
+                return _Loaded(photo, model.bands(stored), content, stored)
         except (DataError, StorageError) as error:
-            faults.append(str(error))
-        else:
-            if raster:
-                place(write(photo, huge), photo, open_reader(photo.path), huge.strips())
+            return str(error)
+
+    def predictions() -> Iterator[tuple[_Loaded, Prediction | HugePrediction]]:
+        for done, loaded in enumerate(map_aside(load, inputs), start=1):
+            if isinstance(loaded, str):
+                faults.append(loaded)
+            elif isinstance(loaded.pixels, np.ndarray):
+                yield loaded, predictor.run([loaded.pixels])[0].prediction
             else:
-                stem = write(photo, prediction := predictor.run([pixels])[0].prediction)
-                place(stem, photo, io.BytesIO(content), [prediction.panoptic])
-                if writers:
-                    content, kind = portable_file(content, stored)
-                    outlined = _outlined(stem + photo_suffix(kind), prediction)
-                    for writer in writers:
-                        writer.add(outlined, content)
-        progress(done)
+                try:
+                    yield loaded, HugePrediction(predictor, loaded.pixels)
+                except (DataError, StorageError) as error:
+                    faults.append(str(error))
+            progress(done)
+
+    def write(predicted: tuple[_Loaded, Prediction | HugePrediction]) -> str:
+        """Returns what is to be said of it."""
+        (photo, _, content, stored), prediction = predicted
+        stem = results.add(photo.name, prediction)
+        prediction.draw().save(overlay := io.BytesIO(), "JPEG", quality=90)
+        write_bytes(f"{folder}/overlays/{stem}.jpg", overlay.getvalue())
+        if isinstance(prediction, HugePrediction):
+            placed = placed_like(open_reader(photo.path), prediction.strips(), photo.path)
+        else:
+            placed = placed_like(io.BytesIO(content), [prediction.panoptic], photo.path)
+            if writers and stored is not None:
+                content, kind = portable_file(content, stored)
+                outlined = _outlined(stem + photo_suffix(kind), prediction)
+                for writer in writers:
+                    writer.add(outlined, content)
+        if placed:
+            write_bytes(f"{folder}/panoptic/{stem}.tif", placed)
+        return f"{photo.name} {_how_seen(prediction.tile)}." if prediction.is_large else ""
+
+    for note in filter(None, map_aside(write, predictions())):
+        say(note)
     if len(faults) < len(inputs):
         for writer in writers:
             writer.finish()
         results.finish()
     return faults
+
+
+def _how_seen(tile: Size | None) -> str:
+    if tile:
+        return f"was cut into tiles of {tile[0]} x {tile[1]} pixels (--tiles off shrinks it)"
+    return "was shrunk, as there was no sign that tiles do better (--tiles on cuts it up)"
 
 
 def _outlined(name: str, prediction: Prediction) -> OutlinedPhoto:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+import scipy
 
 from deeplab.datasets.rle import count_pairs
 from deeplab.datasets.segmentation import number_within_class
@@ -78,7 +78,7 @@ class Mosaic:
         """It sees only every `step`-th row and column, and `size` counts those."""
         self.size = math.ceil(image.shape[0] / step), math.ceil(image.shape[1] / step)
         self._tiles: list[list[_Tile]] = []
-        self._things = DisjointSet([0])  # Piece 0 is void.
+        self._things = scipy.cluster.hierarchy.DisjointSet([0])  # Piece 0 is void.
         classes, facts = [-1], [np.ones((1, 3))]  # Each piece's area, votes and score.
         all_columns = spans(self.size[1], math.ceil(tile[1] / step))
         for rows in spans(self.size[0], math.ceil(tile[0] / step)):
@@ -87,14 +87,14 @@ class Mosaic:
                 top, left = (slice(s.start * step, s.stop * step, step) for s in (rows, columns))
                 part = predict(image[top, left])
                 pieces = np.where(part.panoptic, part.panoptic + (len(classes) - 1), 0)
-                new = _Tile(rows, columns, PackedMap(pieces), PackedMap(part.maps.semantic))
+                new = _Tile(rows, columns, PackedMap(pieces), PackedMap(part.semantic))
                 totals = (
                     np.bincount(part.panoptic.ravel(), w) for w in (None, new.weights.ravel())
                 )
                 facts.append(np.column_stack([*(total[1:] for total in totals), part.scores]))
                 for number in range(len(classes), len(classes) + len(part.scores)):
                     self._things.add(number)
-                classes += part.segmentation.classes.tolist()
+                classes += part.classes.tolist()
                 self._join(new, pieces, classes)
                 self._tiles[-1].append(new)
         self.info, self.is_panoptic = part.info, part.is_panoptic

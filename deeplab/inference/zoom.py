@@ -19,8 +19,8 @@ _MOST_ENLARGEMENT = 1.7  # Of the photo's own pixels.
 _FINER_IS_BETTER = 0.2  # A coarse view seems surer than it is, as it leaves the hard things out.
 _PRIOR_AREA = 0.002  # As a share of each view, at a score of zero: a few specks prove nothing.
 _SURER, _MORE_THINGS = 1.05, 2.5  # What tiles must gain on the whole view, as factors.
-# Twice the zoom multiplies the things by about 4 while most are too small to see. Once all are seen,
-# it only breaks them into parts, such as a plant into leaves, and multiplies them by about 2.
+# Twice the zoom gives about 4 times the things while most are too small to see. Once all are seen,
+# it only breaks them into parts, such as a plant into leaves, and gives about twice as many.
 _STILL_FINDING = 2.3
 _PAST_THE_PEAK, _TOO_CLOSE = 0.9, 0.75  # As shares of the best zoom's evidence.
 
@@ -56,10 +56,12 @@ def choose_zoom(
     shrink: float,
     *,
     must: bool,
+    native: float = 0.0,
 ) -> float:
     """How many times finer than `whole`, which was shrunk by `shrink`, the image should be seen.
 
-    It is 1 unless the evidence is clear, or it `must` be more.
+    It is 1 unless the evidence is clear, or it `must` be more. At the `native` zoom, if that is
+    known, a tile has as many pixels as a training photo: the likeliest answer for one camera.
     """
     size, finest = image.shape[:2], shrink * _MOST_ENLARGEMENT
     plain, tried = Evidence.of([whole]), dict[float, Evidence]()
@@ -95,6 +97,8 @@ def choose_zoom(
     for zoom in (best() / math.sqrt(2), best(), best() * math.sqrt(2)):
         if 2 <= zoom <= finest:
             attempt(zoom, _CLOSER_CROPS)
+    if native > 1 and native / 2 < best() < 3 * native:
+        return float(np.clip(best(), native, native * 4 / 3))
     return best()
 
 
@@ -107,12 +111,12 @@ def _trial_crop(image: np.ndarray | Raster, tile: Size, number: int, step: int) 
 
 def _things(view: Prediction) -> np.ndarray:
     """[3, N]: their scores, their raw scores as `sureness` counts them, and their share of it."""
-    areas, boxes = view.segmentation.extents()
+    areas, boxes = view.extents
     is_cut = ((boxes[:, :2] == 0) | (boxes[:, :2] + boxes[:, 2:] == view.size[::-1])).any(axis=1)
     scores = np.minimum([view.scores, view.raw_scores], 1)
     facts = [scores[0], scores[1] * np.where(is_cut, 0.5, 1), areas / math.prod(view.size)]
-    return np.array(facts)[:, view.info.is_thing[view.segmentation.classes]]
+    return np.array(facts)[:, view.info.is_thing[view.classes]]
 
 
 def _count(views: list[Prediction]) -> int:
-    return sum(view.info.is_thing[view.segmentation.classes].sum() for view in views)
+    return sum(view.info.is_thing[view.classes].sum() for view in views)

@@ -3,7 +3,7 @@
 import io
 from typing import BinaryIO
 
-import cv2
+import imagecodecs
 import numpy as np
 import pi_heif
 from PIL import Image
@@ -65,8 +65,8 @@ def segment_ids(image: Image.Image) -> np.ndarray:
     """int32 [H, W] from a COCO panoptic PNG, in which an id is R + 256 G + 65536 B."""
     if image.mode in ("L", "I", "I;16"):
         return np.asarray(image).astype(np.int32)
-    rgba = np.asarray(image.convert("RGBA"))
-    return rgba.view("<i4")[..., 0] & 0xFFFFFF
+    padded = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "RGBX")
+    return np.frombuffer(padded, "<i4").reshape(image.size[::-1]) & 0xFFFFFF
 
 
 def write_png(path: str, pixels: np.ndarray) -> None:
@@ -80,12 +80,16 @@ def encode_png(pixels: np.ndarray) -> bytes:
 
 
 def encode_segment_ids(ids: np.ndarray) -> bytes:
-    return encode_png(id_colors(ids))
+    """Most rows are nearly the one above. Trying other filters takes most of Pillow's time."""
+    options = {"filter": imagecodecs.PNG.FILTER.UP, "strategy": imagecodecs.PNG.STRATEGY.RLE}
+    return bytes(imagecodecs.png_encode(id_colors(ids), level=1, **options))
 
 
 def id_colors(ids: np.ndarray) -> np.ndarray:
-    colors = np.ascontiguousarray(ids, "<i4")[..., None].view(np.uint8)
-    return cv2.cvtColor(colors, cv2.COLOR_RGBA2RGB)
+    """uint8 [H, W, 3]."""
+    padded = np.ascontiguousarray(ids, "<i4")
+    image = Image.frombuffer("RGBX", padded.shape[::-1], padded, "raw", "RGBX", 0, 1)
+    return np.frombuffer(image.tobytes("raw", "RGB"), np.uint8).reshape(*ids.shape, 3)
 
 
 def encode_depth(metres: np.ndarray) -> bytes:

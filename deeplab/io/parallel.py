@@ -29,3 +29,14 @@ def map_in_order(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def map_aside(function: Callable[[Input], Output], inputs: Iterable[Input]) -> Iterator[Output]:
+    """Like `map`, but one call is under way in another thread while this one goes on."""
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pending: list[concurrent.futures.Future[Output]] = []
+        for value in inputs:
+            done = [future.result() for future in pending]
+            pending = [pool.submit(function, value)]
+            yield from done
+        yield from (future.result() for future in pending)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import requests
-
 from deeplab.errors import DataError, error_context
 
 _MOST_BYTES_IN_MEMORY = 256 * 2**20
@@ -15,6 +13,8 @@ def is_url(path: str) -> bool:
 
 def stream(url: str) -> Iterator[tuple[bytes, int]]:
     """Each piece of the answer, with its whole length if known. Errors do not name `url`."""
+    import requests  # Slow to import, and seldom needed.
+
     try:
         with requests.get(url, stream=True, timeout=60) as response:
             if not response.ok:

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from deeplab.layers.weights import are_blank
 from deeplab.ops.recompute import is_recomputing, recomputable
 from deeplab.ops.resize import DEEPLAB_GRID
 
@@ -41,6 +42,9 @@ class Layer(keras.layers.Layer):
 
     def build(self, input_shape: Any) -> None:
         """Sublayers build when first called. Without this, Keras would trace them to that end."""
+
+    def add_weight(self, shape: Sequence[int], initializer: Any, **options: Any) -> keras.Variable:
+        return super().add_weight(shape, "zeros" if are_blank() else initializer, **options)
 
     def parts(self) -> Iterator[tuple[str, "Layer | keras.Variable"]]:
         """The sublayers and variables directly below this layer in a checkpoint, by key."""

@@ -10,6 +10,7 @@ import tensorflow as tf
 from deeplab.layers.activations import Activation
 from deeplab.layers.base import Chain, Layer
 from deeplab.layers.norm import BatchNorm, Norm
+from deeplab.layers.weights import from_weights
 from deeplab.ops.xla import is_compiling
 
 
@@ -45,8 +46,10 @@ class Conv(Layer):
         features = self.convolve(features, self.rate)
         return tf.nn.bias_add(features, self.bias) if self._has_bias else features
 
-    def convolve(self, features: tf.Tensor, rate: int) -> tf.Tensor:
-        kernel = tf.convert_to_tensor(self.kernel)
+    def convolve(
+        self, features: tf.Tensor, rate: int, kernel: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        kernel = tf.convert_to_tensor(self.kernel) if kernel is None else kernel
         if features.shape.rank == 3:
             return tf.einsum("bnc,cd->bnd", features, kernel[0])
         padding = "SAME"
@@ -105,8 +108,16 @@ class ConvNorm(Layer):
         self.norm = BatchNorm(norm, gamma=gamma)
         self.activation = activation
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        features = self.norm(self.conv(features))
+    def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if training or not self.norm.built or features.dtype != tf.float32:
+            features = self.norm(self.conv(features))
+        else:  # With the norm folded into its kernel, a CPU does all three in one pass.
+            conv, shape = self.conv, [-1] if self.conv.channels else [-1, 1]
+            kernel = from_weights(lambda: conv.kernel * tf.reshape(self.norm.scale(), shape))
+            features = conv.convolve(features, conv.rate, kernel)
+            features = tf.nn.bias_add(features, from_weights(self.norm.shift))
+            if not self.activation:  # TensorFlow would fuse a following sum too, and often fails.
+                features = tf.ensure_shape(features, features.shape)
         return self.activation(features) if self.activation else features
 
 

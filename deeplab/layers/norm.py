@@ -72,6 +72,13 @@ class BatchNorm(Layer):
             moving.assign(self.momentum * moving + (1 - self.momentum) * batch)
         return normalized
 
+    def scale(self) -> tf.Tensor:
+        """Outside training it multiplies by this, and adds the `shift`."""
+        return self.gamma * tf.math.rsqrt(self.moving_variance + self.epsilon)
+
+    def shift(self) -> tf.Tensor:
+        return self.beta - self.moving_mean * self.scale()
+
     def _moments(
         self, features: tf.Tensor, context: tf.distribute.ReplicaContext | None
     ) -> tuple[tf.Tensor, tf.Tensor]:

@@ -8,6 +8,7 @@ from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import DataError, some_of
 from deeplab.io.files import read_json
 from deeplab.io.folders import fold
+from deeplab.io.parallel import map_in_order
 from deeplab.metrics.overlap import Overlap
 from deeplab.metrics.panoptic_quality import PanopticQuality
 
@@ -20,7 +21,9 @@ def score_files(truth_path: str, predictions_path: str) -> PanopticQuality:
     info = DatasetInfo.of(truth.declared)
     true_classes, guessed_classes = (ClassMap(file.declared, info) for file in (truth, guesses))
     metric = PanopticQuality(info)
-    for true_index, guess_index in _pair_images(truth, guesses):
+
+    def compare(pair: tuple[int, int]) -> Overlap:
+        true_index, guess_index = pair
         true = truth.segmentation(true_index, true_classes)
         guess = guesses.segmentation(guess_index, guessed_classes)
         if true.pixels.shape != guess.pixels.shape:
@@ -28,7 +31,10 @@ def score_files(truth_path: str, predictions_path: str) -> PanopticQuality:
                 f"{predictions_path}: {guesses.entries[guess_index].png} is {guess.pixels.shape}, "
                 f"but the truth is {true.pixels.shape}. Predict at each photo's own size."
             )
-        metric.update(Overlap.between(true, guess))
+        return Overlap.between(true, guess)
+
+    for overlap in map_in_order(compare, _pair_images(truth, guesses)):
+        metric.update(overlap)
     return metric
 
 

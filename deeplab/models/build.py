@@ -4,6 +4,7 @@ from deeplab.backbones.loading import load_for_config
 from deeplab.datasets.info import DatasetInfo
 from deeplab.datasets.splits import open_files, stated_classes
 from deeplab.errors import ConfigError, error_context
+from deeplab.layers.weights import blank_weights
 from deeplab.methods.base import Method
 from deeplab.methods.catalog import method_of
 from deeplab.models.validate import check_config, match_class_count
@@ -23,7 +24,8 @@ def load_model(config: ExperimentOptions, checkpoint: str) -> Method:
     """Every variable must come from `checkpoint`."""
     inherit_photo_options(config, RunFolder.holding(checkpoint))
     check_config(config)
-    model = build_model(config, classes_in(config) or _classes_of_its_data(config))
+    with blank_weights():
+        model = build_model(config, classes_in(config) or _classes_of_its_data(config))
     load_trained(model, config, checkpoint)
     model.settle()
     return model

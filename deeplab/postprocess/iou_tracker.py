@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from pycocotools import mask as rle
-from scipy.optimize import linear_sum_assignment
 
 from deeplab.datasets.segmentation import Segmentation
 
@@ -39,7 +39,7 @@ class IouTracker:
         )
         same_class = frame.classes[rows, None] == np.array([track.category for track in old])
         ious = np.where(same_class & (ious > self.threshold), ious, 0)
-        pairs = zip(*linear_sum_assignment(ious, maximize=True), strict=True)
+        pairs = zip(*scipy.optimize.linear_sum_assignment(ious, maximize=True), strict=True)
         matches = {row: column for row, column in pairs if ious[row, column]}
 
         numbers, tracks, next_number = np.zeros(len(frame.ids), np.int64), [], state.next_number

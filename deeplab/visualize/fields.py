@@ -1,12 +1,14 @@
 """Heatmaps and vector fields in colour."""
 
-import matplotlib
 import numpy as np
-from matplotlib.colors import hsv_to_rgb
+
+from deeplab.visualize.segments import hsv_to_rgb
 
 
 def draw_heatmap(heatmap: np.ndarray) -> np.ndarray:
     """[H, W] values from 0 (black) to 1 (bright)."""
+    import matplotlib  # Slow to import, and `predict` needs none of it.
+
     return matplotlib.colormaps["inferno"](heatmap.clip(0, 1), bytes=True)[..., :3]
 
 

@@ -1,12 +1,15 @@
 """Segments and their names, drawn over the photo."""
 
+import functools
+import importlib.util
+from pathlib import Path
+
 import numpy as np
-from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from deeplab.datasets.info import DatasetInfo, is_background
 from deeplab.datasets.segmentation import Segmentation
-from deeplab.visualize.segments import draw_segments
+from deeplab.visualize.segments import draw_layer
 
 _MOST_LABELS = 60
 
@@ -16,20 +19,21 @@ def draw_overlay(
     segmentation: Segmentation,
     info: DatasetInfo,
     tracks: np.ndarray | None = None,
-) -> np.ndarray:
+    extents: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Image.Image:
     """Names the largest segment of each class, and then any that has room for its name.
 
     The background is left as it is, and so is void beside it. Elsewhere void is darkened.
     """
-    colors = Image.fromarray(draw_segments(segmentation, info, tracks))
     is_tinted = np.array([not is_background(c.name) for c in info.categories])[segmentation.classes]
-    opacity = segmentation.paint(np.uint8(128) * is_tinted, void=128 * bool(is_tinted.all()))
-    picture = Image.composite(colors, Image.fromarray(image), Image.fromarray(opacity))
+    opacity = 128 * np.append(is_tinted, is_tinted.all())
+    layer = Image.fromarray(draw_layer(segmentation, info, tracks, opacity))
+    (picture := Image.fromarray(image)).paste(layer, mask=layer)
     draw = ImageDraw.Draw(picture)
     size = max(max(picture.size) // 60, 9)
-    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size)  # It has accents.
+    font = ImageFont.truetype(_font_file(), size)
 
-    areas, boxes = segmentation.extents()
+    areas, boxes = extents or segmentation.extents()
     by_area = np.argsort(-areas)
     by_area = by_area[is_tinted[by_area]]
     firsts = by_area[np.sort(np.unique(segmentation.classes[by_area], return_index=True)[1])]
@@ -49,7 +53,14 @@ def draw_overlay(
             draw.rectangle(box.tolist(), fill=(25, 25, 25))
             draw.text(tuple(center), name, fill="white", font=font, anchor="mm")
             taken = np.vstack([taken, box])
-    return np.asarray(picture)
+    return picture
+
+
+@functools.cache
+def _font_file() -> str:
+    """Matplotlib's, which has accents. Asking it would take half a second."""
+    package = importlib.util.find_spec("matplotlib")
+    return str(Path(str(package and package.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")
 
 
 def _inner_point(segmentation: Segmentation, row: int, box: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from absl import flags
 
 from deeplab.errors import ConfigError
 from trainer.commands import define_config_flags
+from trainer.startup import import_tensorflow
 
 
 def define(values: flags.FlagValues) -> None:
@@ -17,6 +18,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    import_tensorflow()
     from deeplab.models.config import load_config
     from trainer.reporting.data_check import check_data
     from trainer.reporting.sample_sheet import is_free_for_a_sheet

@@ -2,6 +2,8 @@
 
 from absl import flags
 
+from trainer.startup import import_tensorflow
+
 OPERANDS = "IMAGE..."  # Files, addresses, or a folder of class folders.
 
 
@@ -16,6 +18,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, *images: str) -> None:
+    import_tensorflow()
     from trainer.reporting.classification import classify
 
     classify(values.weights, images)

@@ -2,6 +2,8 @@
 
 from absl import flags
 
+from trainer.startup import import_tensorflow
+
 OPERANDS = "RUN..."
 
 
@@ -10,6 +12,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, *folders: str) -> None:
+    import_tensorflow()
     from deeplab.runs.folder import RunFolder
     from trainer.jobs.comparison import compare
     from trainer.reporting.terminal import Terminal

@@ -6,6 +6,7 @@ from absl import flags
 
 from deeplab.errors import ConfigError
 from trainer.commands import define_model_flags, define_reading_flags, define_tiles_flag
+from trainer.startup import import_tensorflow
 
 _READING = ("images", "masks", "class_attribute")
 
@@ -25,6 +26,7 @@ def run(values: flags.FlagValues) -> None:
     for name in (name for name in _READING if values[name].value and not values.data):
         raise ConfigError(f"--{name} has no effect without --data. Remove it.")
 
+    import_tensorflow()
     from trainer import api
     from trainer.commands.model_flags import load_predictor
     from trainer.reporting.tables import percent

@@ -4,6 +4,7 @@ from absl import flags
 
 from deeplab.errors import ConfigError
 from trainer.commands import define_model_flags
+from trainer.startup import import_tensorflow
 
 FORMATS = ("saved_model", "tflite", "onnx")
 
@@ -22,6 +23,7 @@ def run(values: flags.FlagValues) -> None:
     if size and values.format == "saved_model":
         raise ConfigError("--size has no effect on a SavedModel, which takes any size. Remove it.")
 
+    import_tensorflow()
     from deeplab.export.write import export_model
     from trainer.commands.model_flags import load_predictor
     from trainer.reporting.terminal import Terminal

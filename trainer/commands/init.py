@@ -4,6 +4,7 @@ from absl import flags
 
 from deeplab.errors import ConfigError
 from trainer.commands import define_dataset_flags
+from trainer.startup import import_tensorflow
 
 
 def define(values: flags.FlagValues) -> None:
@@ -32,6 +33,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    import_tensorflow()
     from trainer.starter.dataset_flags import DatasetFlags
     from trainer.starter.write import write_starter_config
 

@@ -4,6 +4,7 @@ from absl import flags
 
 from deeplab.errors import ConfigError, DataError, some_of
 from trainer.commands import POLYGON_FORMATS, define_model_flags, define_tiles_flag
+from trainer.startup import import_tensorflow
 
 
 def define(values: flags.FlagValues) -> None:
@@ -30,6 +31,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    import_tensorflow()
     from deeplab.inference.inputs import find_inputs, with_pages
     from deeplab.inference.results import output_folder, predict_all
     from deeplab.inference.sequences import find_clips, track_all

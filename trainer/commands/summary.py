@@ -3,6 +3,7 @@
 from absl import flags
 
 from trainer.commands import define_config_flags
+from trainer.startup import import_tensorflow
 
 
 def define(values: flags.FlagValues) -> None:
@@ -10,6 +11,7 @@ def define(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
+    import_tensorflow()
     from deeplab.models.config import load_config
     from trainer.reporting.overview import print_summary
 

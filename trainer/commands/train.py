@@ -4,6 +4,7 @@ from absl import flags
 
 from deeplab.errors import ConfigError
 from trainer.commands import define_config_flags
+from trainer.startup import import_tensorflow
 
 MODES = ("train", "eval", "train_and_eval", "continuous_eval")
 
@@ -37,6 +38,7 @@ def run(values: flags.FlagValues) -> None:
         if values[name].value and (name, values.mode) != ("steps", "continuous_eval"):
             raise ConfigError(f"--{name} has no effect with --mode {values.mode}. Remove it.")
 
+    import_tensorflow()
     from deeplab.models.config import load_config, set_basics
     from trainer.jobs.run import run_job
 

@@ -92,7 +92,7 @@ class ImageEvaluator:
         info, prediction = self._source.info, inference.prediction
         truth = self._source.truth(result.index, example.label)
         classes = example.label // info.label_divisor
-        result.confusion = count_confusion(classes, prediction.maps.semantic)
+        result.confusion = count_confusion(classes, prediction.semantic)
         if prediction.is_panoptic:
             result.overlap = Overlap.between(truth, prediction.segmentation)
             result.scores = prediction.scores

@@ -34,7 +34,7 @@ class ScoredExample(NamedTuple):
             small = Segmentation(
                 np.asarray(ids), left, segments.classes[left - 1], segments.crowd[left - 1]
             )
-            panels[title] = Image.fromarray(draw_overlay(np.asarray(photo), small, info))
+            panels[title] = draw_overlay(np.asarray(photo), small, info)
         return panels
 
 

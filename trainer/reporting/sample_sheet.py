@@ -58,7 +58,7 @@ def _panels(
     segments = Segmentation.from_label(label.numpy(), info)
     panels = {
         "Crop": image.numpy(),
-        "Labels on the crop": draw_overlay(image.numpy(), segments, info),
+        "Labels on the crop": np.asarray(draw_overlay(image.numpy(), segments, info)),
         "Segments (black is void)": draw_segments(segments, info),
     }
     return {**panels, **method_of(config).target_pictures(config, label, info)}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage
+import scipy  # Which loads its parts only as they are used.
 
 from deeplab.datasets.formats.legend import Legend
 from deeplab.datasets.formats.mask_files import GREY, Mask
@@ -150,9 +150,9 @@ def _share_of_single_blobs(samples: Sequence[np.ndarray]) -> float:
     for pixels in samples:
         values = distinct(pixels)
         ranks = np.searchsorted(values, pixels) + 1
-        for value, box in enumerate(ndimage.find_objects(ranks)[:1000], start=1):
+        for value, box in enumerate(scipy.ndimage.find_objects(ranks)[:1000], start=1):
             if values[value - 1] not in (0, *VOID_VALUES):
-                found.append(ndimage.label(ranks[box] == value, np.ones((3, 3)))[1] == 1)
+                found.append(scipy.ndimage.label(ranks[box] == value, np.ones((3, 3)))[1] == 1)
     return float(np.mean(found)) if found else 0.0
 
 
