@@ -1,9 +1,9 @@
-"""Times every reader on some images and on ten times as many: python -m benchmarks.readers"""
+"""Times every reader on some images and on ten times as many."""
 
 import importlib
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,8 +33,8 @@ def seconds(write: Callable[[str, Sequence[Any]], None], count: int) -> float:
         return time.perf_counter() - start
 
 
-if __name__ == "__main__":
+def per_image() -> Iterator[tuple[str, float]]:
     for name, write in {**exports.WRITERS, "masks": write_masks}.items():
         seconds(write, 5)
-        few, many = seconds(write, IMAGES), seconds(write, 10 * IMAGES)
-        print(f"{name:20} {few:6.2f} s {many:6.2f} s   x {many / few:.1f}", flush=True)
+        for count in (IMAGES, 10 * IMAGES):
+            yield f"read_{name.replace(' ', '_')}_{count}", seconds(write, count) / count

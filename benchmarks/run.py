@@ -1,6 +1,7 @@
-"""Times this project, and DeepLab2 on the same work. docs/performance.md describes the rows.
+"""Times this project, and its peers on the same work. docs/performance.md describes the rows.
 
-python benchmarks/run.py [--json] [--reference_python PYTHON] [--rows ROW ...]
+python benchmarks/run.py [--json] [--reference_python PYTHON] [--pytorch_python PYTHON]
+                         [--baseline CHECKOUT] [--rows ROW ...]
 """
 
 import argparse
@@ -17,6 +18,8 @@ import numpy as np
 if not __package__:
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
+from benchmarks import readers
+from benchmarks.speed import commands
 from benchmarks.speed.sides import ROOT, Side
 from benchmarks.speed.workloads import Workloads, sized, street_scene
 
@@ -26,6 +29,8 @@ CPU_MODELS = ("mobilenet_v3_small", "resnet50", "max_deeplab_s")
 GPU_BATCH_SIZES = {"resnet50": 16, "max_deeplab_s": 8, "kmax_resnet50": 8}
 ROWS = ("input_coco", "input_cityscapes", "bytes_per_image", "postprocess", "pq", "evaluate")
 ROWS += tuple(f"train_cpu_{model}" for model in CPU_MODELS)  # type: ignore[assignment]
+PYTORCH_ROWS = ("step_resnet50", "step_resnet50_compiled", "step_eomt")
+ALL_ROWS = (*ROWS, *PYTORCH_ROWS, *commands.ROWS, "predictor_call", "readers")
 
 Samples = Mapping[str, list[float]]  # By side.
 
@@ -43,6 +48,20 @@ def sample(row: str, work: Workloads, sides: Mapping[str, Side]) -> Iterator[tup
         return
     task = _task(row, work, sides["ours"])
     yield row, {name: side.run(*task) for name, side in sides.items()}
+
+
+def sample_step(row: str, work: Workloads, ours: Side, pytorch: Side | None) -> Samples:
+    """One step on one batch, which both sides share."""
+    model, _, mode = row.removeprefix("step_").partition("_")
+    overrides = [*sized(321, 4), "trainer_options.precision=float32"]
+    if model == "eomt":  # With the patches that `transformers` gives it.
+        overrides = [
+            *sized(640, 1),
+            "model_options.backbone.transformer={patch: 16 trained_side: 40}",
+        ]
+    config, batch = work.config(row, model, "coco", *overrides), work.folder / f"{row}.npz"
+    samples = {"ours": ours.run("step", config, batch)}
+    return samples | ({"pytorch": pytorch.run(model, batch, mode)} if pytorch else {})
 
 
 def _task(row: str, work: Workloads, ours: Side) -> tuple[object, ...]:
@@ -78,16 +97,19 @@ def lower(work: Workloads, sides: Mapping[str, Side], folder: Path) -> None:
 def summarize(samples: Samples) -> dict[str, float | None]:
     """Medians. A spread is the range of the repeats, as a share of their median."""
     medians = {name: statistics.median(values) for name, values in samples.items()}
-    ours, theirs = medians["ours"], medians.get("deeplab2")
+    ours, theirs = medians["ours"], next((v for k, v in medians.items() if k != "ours"), None)
     spreads = {f"{k}_spread": float(np.ptp(v)) / medians[k] for k, v in samples.items() if v[1:]}
-    return {"ours": ours, "deeplab2": theirs, "ratio": theirs and theirs / ours, **spreads}
+    return {"ours": ours, "deeplab2": None, **medians, "ratio": theirs and theirs / ours, **spreads}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     parser.add_argument("--reference_python", help="An interpreter that can import deeplab2.")
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--pytorch_python", help="One with torch and transformers.")
+    parser.add_argument("--baseline", type=Path, help="An earlier checkout, for the commands.")
+    parser.add_argument("--run", type=Path, help="Its facade run. Default: it trains one.")
+    parser.add_argument("--rows", nargs="+", choices=ALL_ROWS, default=ALL_ROWS)
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/data")
     parser.add_argument("--keep", type=Path, help="A folder in which to leave the workloads.")
     parser.add_argument("--lower", type=Path, help="Only write the steps for replay.py there.")
@@ -95,6 +117,8 @@ def main() -> None:
     sides = {"ours": Side(sys.executable, "ours")}
     if flags.reference_python:
         sides["deeplab2"] = Side(str(Path(flags.reference_python).absolute()), "reference")
+    pytorch = flags.pytorch_python and Side(str(Path(flags.pytorch_python).absolute()), "peer")
+    checkouts = {"ours": ROOT} | ({"baseline": flags.baseline.resolve()} if flags.baseline else {})
 
     with contextlib.ExitStack() as stack:
         folder = flags.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -102,8 +126,28 @@ def main() -> None:
         if flags.lower:
             lower(work, sides, flags.lower.resolve())
             return
+        facades, run = work.data / "building-facades", flags.run and flags.run.resolve()
+        shell = commands.Commands(facades, work.folder / "commands", checkouts, run)
+
+        def sample_any(row: str) -> Iterator[tuple[str, Samples]]:
+            if row in ROWS:
+                yield from sample(row, work, sides)
+            elif row in PYTORCH_ROWS:
+                yield row, sample_step(row, work, sides["ours"], pytorch)
+            elif row in commands.ROWS:
+                yield row, shell.sample(row)
+            elif row == "predictor_call":
+                arguments = (shell.run / "config.textproto", shell.run, facades / "valid")
+                tasks = {"ours": "call", "tflite": "call_tflite"}
+                yield (
+                    row,
+                    {side: sides["ours"].run(task, *arguments) for side, task in tasks.items()},
+                )
+            else:
+                yield from ((name, {"ours": [seconds]}) for name, seconds in readers.per_image())
+
         for row in flags.rows:
-            for name, samples in sample(row, work, sides):
+            for name, samples in sample_any(row):
                 results[name] = summarize(samples)
                 figures = "  ".join(f"{k} {v:.4g}" for k, v in results[name].items() if v)
                 print(f"{name:<30}{figures}", file=sys.stderr if flags.json else None, flush=True)

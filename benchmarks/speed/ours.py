@@ -3,18 +3,24 @@
 import contextlib
 import io
 import json
+import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orbit
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.speed import lowered
 from benchmarks.speed.timing import measure
 from deeplab.datasets.builtin import builtin_dataset
 from deeplab.datasets.segmentation import Segmentation
+from deeplab.export import tflite
+from deeplab.inference.predictor import Predictor
+from deeplab.io.photos import read_photo
 from deeplab.methods.base import Method
 from deeplab.methods.catalog import method_of
 from deeplab.metrics.overlap import Overlap
@@ -29,6 +35,7 @@ from trainer.jobs.experiment import Experiment
 from trainer.jobs.run import run_job
 from trainer.reporting.terminal import Terminal
 from trainer.runner_utils import create_dataset
+from trainer.training.launching import Launcher
 from trainer.training.step import TrainingStep
 
 
@@ -81,6 +88,31 @@ def evaluate(config: ExperimentOptions, checkpoint: str) -> list[float]:
 def train(config: ExperimentOptions, folder: str) -> list[float]:
     run_job(config, "train", folder)
     return []
+
+
+def step(config: ExperimentOptions, batch_file: str) -> list[float]:
+    model, counter = build(config), orbit.utils.create_global_step()
+    batch = next(iter(create_dataset(config.train_dataset_options, True, grid=model.grid)))
+    np.savez(batch_file, image=batch.image, label=batch.label)
+    training, strategy = TrainingStep(model, config, counter), tf.distribute.get_strategy()
+    launch = Launcher(training, strategy, counter, xla=False)
+    return measure(lambda: launch(lambda: batch).applied.numpy(), per=len(batch.image))
+
+
+def call(config: ExperimentOptions, run: str, photos: str) -> list[float]:
+    predictor, images = Predictor.from_run(run), _some_photos(photos)
+    return measure(lambda: [predictor(image).panoptic for image in images], per=len(images))
+
+
+def call_tflite(config: ExperimentOptions, run: str, photos: str) -> list[float]:
+    images = _some_photos(photos)
+    content = tflite.convert(Predictor.from_run(run), images[0].shape[:2])
+    predict = Interpreter(model_content=content, num_threads=os.cpu_count()).get_signature_runner()
+    return measure(lambda: [predict(input_tensor=image) for image in images], per=len(images))
+
+
+def _some_photos(folder: str) -> list[np.ndarray]:
+    return [read_photo(str(path)) for path in sorted(Path(folder).iterdir())[:4]]
 
 
 def lower(config: ExperimentOptions, prefix: str) -> list[float]:

@@ -1,4 +1,4 @@
-"""PyTorch's side of the rows that have one: python -m benchmarks.speed.peer TASK FILE."""
+"""PyTorch's side of the rows that have one: python -m benchmarks.speed.peer TASK FILE MODE."""
 
 import json
 import sys
@@ -6,10 +6,31 @@ import sys
 import numpy as np
 import torch
 
+from benchmarks.pytorch_peer import PanopticDeepLab
 from benchmarks.speed.timing import measure
 
 
-def eomt_step(batch: str) -> list[float]:
+def resnet50(batch: str, mode: str) -> list[float]:
+    """Seconds per image of Panoptic-DeepLab. Its targets are ready, whereas our step makes them."""
+    arrays = np.load(batch)
+    model = PanopticDeepLab().to(memory_format=torch.channels_last)
+    optimizer = torch.optim.Adam(model.parameters(), 5e-4, fused=True)
+    forward = torch.compile(model) if mode == "compiled" else model
+    images = torch.tensor(arrays["image"]).permute(0, 3, 1, 2).float()
+    classes, (targets, weights) = (
+        torch.tensor(arrays["label"] // 256).long(),
+        torch.rand(2, *images.shape),
+    )
+
+    def step() -> None:
+        optimizer.zero_grad()
+        forward(images, classes, targets, weights).backward()
+        optimizer.step()
+
+    return measure(step, per=len(images))
+
+
+def eomt(batch: str, mode: str) -> list[float]:
     """Seconds per image of `transformers`' EoMT-S, with its loss, clipping and AdamW."""
     import transformers
 

@@ -28,6 +28,7 @@ RECIPES = {
     "mobilenet_v3_small": "configs/cityscapes/panoptic_deeplab/mobilenet_v3_small_os16.textproto",
     "max_deeplab_s": "configs/coco/max_deeplab/max_deeplab_s_641.textproto",
     "kmax_resnet50": "configs/coco/kmax_deeplab/resnet50.textproto",
+    "eomt": "configs/coco/eomt/small_640.textproto",
     "cityscapes": "configs/cityscapes/panoptic_deeplab/resnet50_os32.textproto",
 }
 

@@ -12,9 +12,10 @@ import numpy as np
 def find_runs(*maps: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """Each map's value in, and the length of, every stretch over which no map changes."""
     rows = [values.ravel() for values in maps]
-    begins = np.zeros(rows[0].size, bool)
+    begins = np.empty(rows[0].size, bool)
     begins[0] = True
-    for row in rows:
+    np.not_equal(rows[0][1:], rows[0][:-1], out=begins[1:])
+    for row in rows[1:]:
         begins[1:] |= row[1:] != row[:-1]
     starts = np.flatnonzero(begins)
     return [row[starts] for row in rows], np.diff(starts, append=begins.size)

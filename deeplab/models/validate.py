@@ -78,7 +78,11 @@ def _check_frames(validator: ConfigValidator, splits: Collection[str]) -> None:
             validator[split].require(getattr(validator[split].options, name) == value, name, reason)
     if any(wanted.values()):
         validator["evaluator_options"].reject_if_set(
-            f"in {method.title}, which tracks", "iou_tracker", "fit_thresholds", "use_tiles"
+            f"in {method.title}, which tracks",
+            "iou_tracker",
+            "fit_thresholds",
+            "use_tiles",
+            "usual_photo_side",
         )
         validator[check.TRAIN_SPLIT]["augmentations"].reject_if_set(
             "on video", "panoptic_copy_paste"

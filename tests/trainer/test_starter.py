@@ -127,7 +127,7 @@ def test_another_backbone_is_named_or_told_from_its_weights(deeplab):
         (["--backbone=dinov2_smal"], "dinov2_small"),
         (["--backbone=convnext_tiny"], "hf://owner/model"),
         (["--backbone=resnet18", "--recipe=max_deeplab"], "has its own"),
-        (["--start_from=nowhere"], "neither a run nor a published model"),
+        (["--start_from=nowhere"], "There are no weights at"),
         (["--start_from=resnet50_imagenet1k"], "has no model like"),
         (["--minutes=0"], "not a length of time"),
         (["--minutes=nan"], "not a length of time"),

@@ -45,6 +45,10 @@ def assess(
     else:
         source = as_split(data, config.eval_dataset_options, model.bands, training=False)
         notes = list(source.notes)
+    if predictor.settings.tiles == "on" and (
+        model.tracker or (source.is_video and model.is_panoptic)
+    ):
+        raise ConfigError("--tiles has no effect on frames, which are seen whole. Remove it.")
     notes += _notes_on_leaks(source, run, is_fitted=bool(model.thresholds)) if run else []
     for note in (notes := list(dict.fromkeys(notes))):
         terminal.say(f"Note: {note}")

@@ -22,6 +22,9 @@ def fill_template(recipe: Recipe, plan: Plan, others: Mapping[str, str]) -> str:
         f"\n  # Remove it to score all validation photos.\n  eval_steps: {plan.scored_images}"
     )
     tiles = "\n  # Your objects are too small for whole photos.\n  use_tiles: true"
+    usual = (
+        f"\n  # A much larger image may be cut into tiles.\n  usual_photo_side: {plan.photo_side}"
+    )
     warmup = min(plan.steps // 20, 1000)
     interval = math.ceil(plan.steps / plan.evaluations)
     values = {
@@ -31,6 +34,7 @@ def fill_template(recipe: Recipe, plan: Plan, others: Mapping[str, str]) -> str:
         "targets": texts["targets"] and f"\n{texts['targets']}",
         "echo": echo if plan.echoes > 1 else "",
         "eval_steps": eval_steps if plan.scored_images else "",
+        "usual_side": usual if plan.photo_side else "",
         "tiles": tiles if plan.uses_tiles else "",
         "min_scale": recipe.scales[0],
         "max_scale": recipe.scales[1],

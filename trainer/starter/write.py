@@ -25,6 +25,7 @@ from deeplab.methods.base import Method
 from deeplab.methods.catalog import DEFAULT_RECIPE, METHODS
 from deeplab.methods.starter import Budget, StarterData, budget_for
 from deeplab.plugins import load_plugins
+from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from deeplab.protos.model_pb2 import PhotoOptions
 from trainer.jobs.rehearsal import measure_pace
@@ -109,6 +110,8 @@ def write_starter_config(
         "eval_source": _source_lines(evaluation.options) + eval_table,
     }
     plan = parts.plan.evaluating(len(evaluation.source))
+    if any(method.inputs(ExperimentOptions())):  # Video is never tiled.
+        plan = dataclasses.replace(plan, photo_side=0)
     if minutes:
         say("Timing a few steps on this computer.")
         pace = measure_pace(parse_config(fill_template(parts, plan, values), output))
@@ -120,6 +123,10 @@ def write_starter_config(
     say(f"Images: {len(training.source):,} to train on, {len(evaluation.source):,} to evaluate on")
     if not val:
         say("  With no validation split, a share of --train is held out. A photo keeps its side.")
+        if origin:
+            say(
+                "  Photos that the first run has learnt from stay in training, whatever that share."
+            )
     if photos.ListFields():
         used = some_of((band + 1 for band in Bands.of(photos).used), 16)
         span = f", from {min(photos.black):g} to {max(photos.white):g}" if photos.white else ""
