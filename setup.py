@@ -34,7 +34,7 @@ setup(
         "jinja2>=3.1",
         "keras>=3.16,<4",
         "matplotlib>=3.8",
-        "ml_dtypes>=0.5.1",
+        "ml_dtypes>=0.5.1,<0.6",  # With 0.7, importing it adds 0.7 s to every command.
         "numpy>=2.0",
         "opencv-python-headless>=4.8",
         "pi-heif>=1.0",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 import google_crc32c
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from deeplab.datasets.identity import photo_digest
@@ -50,11 +51,12 @@ def encode_record(record: Record) -> bytes:
 
 def read_record(path: str, entry: IndexEntry) -> Record.Features:
     stored = files.read_bytes(path, entry.offset, entry.length + _FOOTER.size)
-    content, footer = stored[: entry.length], stored[entry.length :]
+    # Slices of bytes would be copies, of several megabytes.
+    content, footer = np.frombuffer(stored, np.uint8)[: entry.length], stored[entry.length :]
     if footer != _FOOTER.pack(_checksum(content)):
         raise DataError("it fails its checksum. Copy or convert the file again.")
     try:
-        return Record.FromString(content).features
+        return Record.FromString(content.data).features  # type: ignore[arg-type]
     except DecodeError:
         raise DataError("it is not a tf.train.Example.") from None
 
@@ -125,7 +127,7 @@ def _byte_features(file: BinaryIO, start: int, end: int) -> Iterator[tuple[str, 
         file.seek(entry_end)
 
 
-def _checksum(content: bytes) -> int:
+def _checksum(content: bytes | np.ndarray) -> int:
     """TFRecord's masked CRC-32C."""
     crc = google_crc32c.value(content)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

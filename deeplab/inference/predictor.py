@@ -38,6 +38,7 @@ from deeplab.runs.folder import RunFolder
 from deeplab.types import LabelMaps, Size
 
 _LARGE = 4  # An image that is shrunk so many times, if the size of the training photos is unknown.
+_FEW_PHOTOS = 8
 _MOST_CONSTANT_WEIGHTS = 50e6  # A graph's constants are copied several times as it is optimised.
 
 Arguments = ParamSpec("Arguments")
@@ -99,6 +100,9 @@ class Predictor:
                 return chain.infer(images)
 
         self._infer = on_replicas(infer, strategy, xla=xla)
+        # The same with nothing compiled or laid out, which is seconds sooner at its first result.
+        self._infer_soon = on_replicas(InferenceChain(model, settings).infer, strategy, xla=False)
+        self._hasty_passes = 0
         if eager:
             self._infer = lambda images: strategy.run(chain.infer, (images,))
 
@@ -165,6 +169,10 @@ class Predictor:
         if isinstance(image, list | tuple) or (is_path and is_folder(_path(image))):
             return list(self.each(image))  # type: ignore[arg-type]
         return self.run([self.pixels_of(image)])[0].prediction  # type: ignore[arg-type]
+
+    def expect(self, photos: int) -> None:
+        """Few photos are done before a faster program would be ready, unless they need tiles."""
+        self._hasty_passes = 2 * _FEW_PHOTOS if photos < _FEW_PHOTOS else 0
 
     def whole(self, image: Photo) -> Prediction:
         """In one view, however large it is, as an export does."""
@@ -274,7 +282,9 @@ class Predictor:
         full = inputs + inputs[:1] * (self.capacity - len(inputs))  # Spares a second compilation.
         size = self._batch_size
         batches = [tf.stack(full[start : start + size]) for start in range(0, self.capacity, size)]
-        answers = self._infer(distribute_values(self._strategy, batches))
+        infer = self._infer_soon if self._hasty_passes > 0 else self._infer
+        self._hasty_passes -= 1
+        answers = infer(distribute_values(self._strategy, batches))
         return list(itertools.chain(*self._strategy.experimental_local_results(answers)))[
             : len(inputs)
         ]

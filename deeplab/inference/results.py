@@ -97,6 +97,7 @@ def predict_all(
     While the network has one photo, the next is read and the one before is written.
     """
     model, faults = predictor.model, list[str]()
+    predictor.expect(len(inputs))
     results = ResultFiles(folder, model)
     writers = [POLYGON_WRITERS[name](f"{folder}/{name}", model.info) for name in formats]
 

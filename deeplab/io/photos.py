@@ -1,11 +1,14 @@
 """Photos as arrays, with the depth and the bands that their files have."""
 
+import contextlib
 import io
 import os
+import re
 from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image
 
 from deeplab.errors import DataError
@@ -16,6 +19,8 @@ from deeplab.io.web import is_url, read_url
 from deeplab.types import Size
 
 Photo = str | os.PathLike[str] | Image.Image | np.ndarray
+
+_PNG_EXTRAS = {"exif", "Raw profile type exif", "XML:com.adobe.xmp", "transparency", "bbox"}
 
 
 class Stored(NamedTuple):
@@ -46,6 +51,11 @@ def decode_photo(content: bytes, path: str) -> Stored:
     """Goes by the content, whatever the extension says. `path` is for messages."""
     if content.startswith(tiff.SIGNATURES) and not tiff.is_for_print(content, path):
         return from_tiff(tiff.decode(content, path))
+    with contextlib.suppress(
+        ValueError, imagecodecs.SpngError
+    ):  # Pillow forgives more, or says why.
+        if plain := _decode_rgb(content, peek_image(io.BytesIO(content), path)):
+            return plain
     stored = _from_pillow(decode_image(content, path))
     if content.startswith(b"\x89PNG") and content[24] == 16 and stored.pixels.dtype == np.uint8:
         try:  # Of 16-bit colour, Pillow keeps only the high byte.
@@ -116,6 +126,17 @@ def portable_file(content: bytes, pixels: np.ndarray) -> tuple[bytes, str]:
 def photo_suffix(kind: str) -> str:
     """For a kind that `portable_file` gives."""
     return {"jpeg": ".jpg", "tiff": ".tif"}.get(kind, f".{kind}")
+
+
+def _decode_rgb(content: bytes, header: Image.Image) -> Stored | None:
+    """Pillow's pixels for an ordinary JPEG or PNG, but two or three times as fast."""
+    if header.mode == "RGB" and header.format in ("JPEG", "MPO"):
+        return Stored(simplejpeg.decode_jpeg(content, strict=True), orientation_of(header))
+    # A PNG's orientation may be anywhere, so one with more than its pixels is left to Pillow.
+    has_more = header.info.keys() & _PNG_EXTRAS or re.search(b"eXIf|[tzi][ET]Xt", content[-4096:])
+    if header.mode == "RGB" and header.format == "PNG" and not has_more:
+        return Stored(imagecodecs.spng_decode(content)) if content[24] == 8 else None
+    return None
 
 
 def _from_pillow(image: Image.Image) -> Stored:

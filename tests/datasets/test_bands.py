@@ -1,5 +1,6 @@
 """Photos of more than 8 bits, or of other bands than three."""
 
+import io
 import json
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 import tensorflow as tf
 import tifffile
 from ai_edge_litert.interpreter import Interpreter
+from PIL import Image
 
 from deeplab import Predictor
 from deeplab.datasets.bands import Bands
@@ -186,3 +188,22 @@ def test_a_deep_four_band_model_learns_from_its_fourth_band_and_exports(deeplab)
         onnxruntime.InferenceSession("onnx").run(["semantic_scores"], feed)[0],
     ):
         np.testing.assert_allclose(scores[0], expected.class_score, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("JPEG", {"subsampling": 2}),
+        ("JPEG", {"subsampling": 1, "progressive": True}),
+        ("JPEG", {"keep_rgb": True}),
+        ("PNG", {}),
+        ("PNG", {"transparency": (1, 2, 3)}),
+    ],
+)
+def test_the_quick_decoders_give_pillows_pixels_and_refuse_half_a_file(kind, options):
+    pixels = np.random.default_rng(0).integers(0, 256, (75, 101, 3), np.uint8)
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind, **options)
+    content = file.getvalue()
+    np.testing.assert_array_equal(decode_photo(content, "a").pixels, Image.open(file))
+    with pytest.raises(DataError, match="a is damaged"):
+        decode_photo(content[: len(content) // 2], "a")

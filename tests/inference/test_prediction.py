@@ -40,9 +40,11 @@ def test_segments_from_coarse_maps_are_those_of_the_enlarged_ones(seed, align_co
         assert segment.score == pytest.approx(whole.class_score[inside].mean() * of_instance)
 
 
-def test_constant_weights_give_the_same_maps():
+def test_every_program_gives_the_same_maps():
     plain, image = lively_predictor(), photo((60, 80))
     final = Predictor(plain.model, plain.settings, is_final=True)
+    np.testing.assert_array_equal(final(image).panoptic, plain(image).panoptic)
+    final.expect(1)
     np.testing.assert_array_equal(final(image).panoptic, plain(image).panoptic)
 
 

@@ -28,7 +28,6 @@ from deeplab.plugins import load_plugins
 from deeplab.protos.config_pb2 import ExperimentOptions
 from deeplab.protos.dataset_pb2 import DatasetOptions
 from deeplab.protos.model_pb2 import PhotoOptions
-from trainer.jobs.rehearsal import measure_pace
 from trainer.reporting.terminal import Terminal
 from trainer.starter.dataset_flags import DatasetFlags, anchored
 from trainer.starter.origin import Origin
@@ -113,6 +112,8 @@ def write_starter_config(
     if any(method.inputs(ExperimentOptions())):  # Video is never tiled.
         plan = dataclasses.replace(plan, photo_side=0)
     if minutes:
+        from trainer.jobs.rehearsal import measure_pace  # It brings in Orbit and all of training.
+
         say("Timing a few steps on this computer.")
         pace = measure_pace(parse_config(fill_template(parts, plan, values), output))
         plan = plan.lasting(minutes, pace, len(evaluation.source))
