@@ -26,7 +26,7 @@ def identify_backbone(file: TensorFile, renames: Renames = ()) -> str | None:
         }
         mapping = map_tensors(file, backbone, widths, renames)
         shapes = mapping.shapes
-        if not any(key in shapes for key in widths):  # Its siblings have these first layers too.
+        if not shapes:  # Siblings share at least their first tensors.
             strangers.add(family.build)
         elif not mapping.objection and all(
             shapes.get(k, ())[-1:] == (n,) for k, n in widths.items()

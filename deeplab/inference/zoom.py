@@ -84,9 +84,10 @@ def choose_zoom(
         attempt(zoom, _FIRST_CROPS)
         surest = max(evidence.confidence for evidence in tried.values())
         confidence, sureness, things = tried[zoom]
-        if (coarser := tried.get(zoom / 2)) and things < _STILL_FINDING * coarser.things:
-            is_no_better = _PAST_THE_PEAK * confidence < coarser.confidence
-            finest = zoom / 1.4 if is_no_better else zoom
+        coarser = tried.get(zoom / 2)
+        is_no_surer = coarser and _PAST_THE_PEAK * confidence < coarser.confidence
+        if coarser and is_no_surer and things < _STILL_FINDING * coarser.things:
+            finest = zoom / 1.4  # Half a step back is still allowed.
             break
         if confidence < _PAST_THE_PEAK * surest or sureness < _PAST_THE_PEAK * plain.sureness:
             break

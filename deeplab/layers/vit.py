@@ -16,6 +16,7 @@ from deeplab.ops.attention import attend
 from deeplab.types import Size
 
 _ROTARY_BASE = 100
+_HIDDEN = -3e4  # Added to a logit. It fits float16.
 
 
 class Shape(NamedTuple):
@@ -76,7 +77,7 @@ class TransformerBlock(Block):
             heads = attend(query, key, value)
         else:
             first, rest = query[:, :, : hidden.shape[1]], query[:, :, hidden.shape[1] :]
-            bias = tf.cast(hidden[:, None], tokens.dtype) * -min(tokens.dtype.max / 2, 1e9)
+            bias = tf.cast(hidden[:, None], tokens.dtype) * _HIDDEN
             heads = tf.concat([attend(first, key, value, bias), attend(rest, key, value)], axis=2)
         return self.out(tf.reshape(tf.transpose(heads, [0, 2, 1, 3]), [-1, count, width]))
 

@@ -72,6 +72,7 @@ class PointLoss:
         """The `TERMS`, as [B], of each layer's [B, h, w, Q] mask logits and its class logits."""
         costs = [self._costs(targets, *logits, salt=3 * n) for n, logits in enumerate(layers)]
         matches = match(tf.concat(costs, 0), tf.tile(targets.present, [len(layers), 1]))
+        matches = tf.reshape(matches, [len(layers), *targets.present.shape])
         queries, segments = layers[0][1].shape[1], _count(targets.present)
         images = segments.shape[0] * tf.distribute.get_strategy().num_replicas_in_sync
         masks_per_image = tf.maximum(_mean_of_batch(segments), 1 / images)
@@ -79,9 +80,8 @@ class PointLoss:
         weight_per_image = matched + self.no_object_weight * (queries - matched)
 
         values = []
-        for n, ((masks, classes), own) in enumerate(
-            zip(layers, tf.split(matches, len(layers)), strict=True)
-        ):
+        for n, (masks, classes) in enumerate(layers):
+            own = matches[n]
             mask, dice = self._mask_terms(targets, masks, own, salt=3 * n + 1)
             values += [
                 self._class_term(targets, classes, own) * (self.class_weight / weight_per_image),

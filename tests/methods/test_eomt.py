@@ -12,6 +12,7 @@ from deeplab.errors import ConfigError, WeightsError
 from deeplab.export import onnx_file, saved_model, tflite
 from deeplab.export.write import export_model
 from deeplab.inference.predictor import Predictor
+from deeplab.inference.tiles import predict_in_tiles
 from deeplab.losses import points
 from deeplab.models.build import classes_in
 from deeplab.models.described import describe
@@ -110,6 +111,16 @@ def test_exports_give_the_predictors_segments(predictor, kind, tmp_path):
         outputs = {"onnx": onnx_file, "tflite": tflite}[kind].load(path.read_bytes())(image)
     maps = predictor(image).maps
     assert np.mean(outputs["panoptic_pred"][0] == maps.category * 1000 + maps.instance) > 0.995
+
+
+def test_in_tiles_it_gives_each_tiles_own_segments_where_they_do_not_overlap(predictor):
+    image = theirs.photo((96, 150))  # The tiles share the columns from 54 to 96.
+    tiled = predict_in_tiles(predictor.view, image, (96, 96))
+    for columns, own in ((np.s_[:96], np.s_[:54]), (np.s_[54:], np.s_[-54:])):
+        alone, joined = predictor.view(image[:, columns]).maps.category[:, own], tiled.maps.category
+        is_kept = joined[:, own] != predictor.model.info.ignore_label  # Not voted down.
+        assert is_kept.mean() > 0.5
+        np.testing.assert_array_equal(joined[:, own][is_kept], alone[is_kept])
 
 
 def table(folder, names, **flags):
