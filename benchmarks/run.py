@@ -72,7 +72,11 @@ def _task(row: str, work: Workloads, ours: Side) -> tuple[object, ...]:
         return "read", work.config(row, "cityscapes", "streets", f"{BATCH}=2"), 12
     if row == "evaluate":  # Of a model that has barely begun to learn, and finds many instances.
         young = (f"{STEPS}=60", "trainer_options.solver_options.batchnorm_momentum=0.8")
-        limits = ("evaluator_options.stuff_area_limit=0", "evaluator_options.nms_kernel=3")
+        limits: tuple[str, ...] = (
+            "evaluator_options.stuff_area_limit=0",
+            "evaluator_options.nms_kernel=3",
+        )
+        limits += ("evaluator_options.eval_steps=6",)  # DeepLab2 takes seconds for each photo.
         config = work.config(row, "mobilenet_v3_small", "facades", *sized(321, 4), *young, *limits)
         ours.run("train", config, work.folder / "runs")
         return row, config, work.folder / "runs" / row

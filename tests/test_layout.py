@@ -127,3 +127,14 @@ def test_reading_and_scoring_data_load_no_tensorflow():
         f"import sys, {', '.join(modules)}; assert not {{'tensorflow', 'keras'}} & {{*sys.modules}}"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
+@pytest.mark.parametrize("for_tpus", [False, True])
+def test_commands_import_tensorflow_without_what_it_can_do_without(for_tpus):
+    script = f"""import sys
+from trainer.startup import import_tensorflow
+import_tensorflow(for_tpus={for_tpus})
+assert "keras" in sys.modules and not {{"pandas", "scipy", "matplotlib"}} & sys.modules.keys()
+assert ("googleapiclient" in sys.modules) == {for_tpus}
+import matplotlib, scipy.ndimage"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)

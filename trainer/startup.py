@@ -5,14 +5,16 @@ import importlib
 import sys
 
 # TensorFlow and Keras import these if they are installed, for features that no command uses.
-_OPTIONAL = ("IPython", "matplotlib", "pandas", "scipy", "sklearn")
+_OPTIONAL = ("IPython", "h5py", "matplotlib", "pandas", "psutil", "scipy", "sklearn")
+_FOR_TPUS = ("googleapiclient", "oauth2client")  # To find one by its name.
 
 
-def import_tensorflow() -> None:
+def import_tensorflow(*, for_tpus: bool = False) -> None:
     """Not for a library: Keras goes on believing that the optional packages are missing."""
     if "tensorflow" in sys.modules:
         return
-    hidden = [name for name in _OPTIONAL if name not in sys.modules]
+    unused = _OPTIONAL if for_tpus else _OPTIONAL + _FOR_TPUS
+    hidden = [name for name in unused if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()  # Imports make a million objects and no garbage.
     try:

@@ -79,7 +79,8 @@ def evaluate(config: Any, checkpoint: str) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         evaluator = Evaluator(config, model, loss, orbit.utils.create_global_step(), folder)
         evaluator.evaluate(tf.constant(2))  # A whole pass would be a long warm-up.
-        return measure(lambda: evaluator.evaluate(tf.constant(-1)), warm_up=False)
+        steps = tf.constant(config.evaluator_options.eval_steps)
+        return measure(lambda: evaluator.evaluate(steps), warm_up=False)
 
 
 def train(config: Any, folder: str) -> list[float]:

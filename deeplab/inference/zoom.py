@@ -22,6 +22,7 @@ _SURER, _MORE_THINGS = 1.05, 2.5  # What tiles must gain on the whole view, as f
 # Twice the zoom gives about 4 times the things while most are too small to see. Once all are seen,
 # it only breaks them into parts, such as a plant into leaves, and gives about twice as many.
 _STILL_FINDING = 2.3
+_NOTHING_NEW = 1.8  # With fewer times its things than this, the whole view has seen what there is.
 _PAST_THE_PEAK, _TOO_CLOSE = 0.9, 0.75  # As shares of the best zoom's evidence.
 
 
@@ -88,6 +89,8 @@ def choose_zoom(
         is_no_surer = coarser and _PAST_THE_PEAK * confidence < coarser.confidence
         if coarser and is_no_surer and things < _STILL_FINDING * coarser.things:
             finest = zoom / 1.4  # Half a step back is still allowed.
+            break
+        if not must and things < _NOTHING_NEW * plain.things:
             break
         if confidence < _PAST_THE_PEAK * surest or sureness < _PAST_THE_PEAK * plain.sureness:
             break

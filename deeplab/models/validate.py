@@ -65,7 +65,7 @@ def _check_layerwise(validator: ConfigValidator) -> None:
         is_there = solver.options.backbone_tuned_blocks <= depth
         solver.require(is_there, "backbone_tuned_blocks", f"must be at most the depth, {depth}.")
     elif backbone.name in BACKBONES and not BACKBONES[backbone.name].build.is_transformer:
-        reason = f"on {backbone.name}, which is not a plain transformer"
+        reason = f"on {backbone.name}, which is not a transformer"
         solver.reject_if_set(reason, *check.LAYERWISE_FIELDS)
 
 

@@ -38,7 +38,7 @@ def run(values: flags.FlagValues) -> None:
         if values[name].value and (name, values.mode) != ("steps", "continuous_eval"):
             raise ConfigError(f"--{name} has no effect with --mode {values.mode}. Remove it.")
 
-    import_tensorflow()
+    import_tensorflow(for_tpus=True)
     from deeplab.models.config import load_config, set_basics
     from trainer.jobs.run import run_job
 
