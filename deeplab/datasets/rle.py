@@ -4,21 +4,25 @@ A label map has about a hundred times fewer runs than pixels, so whatever would 
 every pixel is done on the runs instead.
 """
 
+import functools
+import operator
 from typing import NamedTuple
 
 import numpy as np
+
+_CHUNK = 2**17  # Pixels. Its comparisons stay in the processor's cache.
 
 
 def find_runs(*maps: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """Each map's value in, and the length of, every stretch over which no map changes."""
     rows = [values.ravel() for values in maps]
-    begins = np.empty(rows[0].size, bool)
-    begins[0] = True
-    np.not_equal(rows[0][1:], rows[0][:-1], out=begins[1:])
-    for row in rows[1:]:
-        begins[1:] |= row[1:] != row[:-1]
-    starts = np.flatnonzero(begins)
-    return [row[starts] for row in rows], np.diff(starts, append=begins.size)
+    size, found = rows[0].size, [np.zeros(1, np.intp)]
+    for start in range(1, size, _CHUNK):
+        stop = min(start + _CHUNK, size)
+        changes = (row[start:stop] != row[start - 1 : stop - 1] for row in rows)
+        found.append(np.flatnonzero(functools.reduce(operator.ior, changes)) + start)
+    starts = np.concatenate(found)
+    return [row[starts] for row in rows], np.diff(starts, append=size)
 
 
 def distinct(values: np.ndarray) -> np.ndarray:
