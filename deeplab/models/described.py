@@ -73,7 +73,7 @@ def describe_network(source: str) -> ExperimentOptions:
 def _config_file_of(source: str) -> str | None:
     if source in published_names():
         return _recipe_of(source)
-    run = None if source.startswith(("hf://", "http")) else RunFolder.holding(source)
+    run = RunFolder.holding(source)
     return run.config_path if run else None
 
 

@@ -157,7 +157,8 @@ def test_a_published_model_predicts_is_scored_and_is_tuned_with_no_config(deepla
         Image.fromarray(theirs.photo(size)).save(f"photos/{size[0]}.png")
     model = [f"--checkpoint={write_model('eomt')}", *(f"--override={item}" for item in THRESHOLDS)]
 
-    deeplab("predict", *model, "--input=photos", "--output=out").succeeded()
+    printed = deeplab("predict", *model, "--input=photos", "--output=out").succeeded().out
+    assert "Things: 2 classes. Stuff: sky-other-merged, road" in printed
     own = ["out/panoptic.json", "--images=photos"]
     scores = json.loads(deeplab("eval", *model, "--data", *own, "--json").succeeded().out)
     assert scores["pq"] == 1

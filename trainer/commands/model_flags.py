@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 from absl import flags
 
-from deeplab.errors import ConfigError
+from deeplab.errors import ConfigError, some_of
 from deeplab.inference.predictor import Predictor
 from deeplab.ops import gpus
 from deeplab.runs.folder import RunFolder
@@ -46,5 +46,9 @@ def load_predictor(
         predictor = Predictor.from_checkpoint(
             checkpoint, overrides, stuff=stuff, classes=values.classes, **settings
         )
+        if not RunFolder.holding(checkpoint):
+            info = predictor.model.info
+            names = [info.categories[number].name for number in info.stuff_classes]
+            say(f"Things: {len(info.thing_classes)} classes. Stuff: {some_of(names, 8) or 'none'}")
     say(f"Using {which}: {checkpoint}")
     return predictor

@@ -34,6 +34,7 @@ def write_report(
     """`entries` are those of metrics.jsonl. The other arguments are of the last evaluation."""
     latest = next(entry for entry in reversed(entries) if entry.split == "eval")
     losses = {key for entry in entries for key in entry.figures if key.endswith("_loss")}
+    losses -= {key for key in losses if key.startswith("train_aux_")}  # They would fill the chart.
     shown = sorted(key for key in losses if key.startswith("train") or "total" in key)
     charts = {
         "Losses": _chart(entries, {key: key.replace("_", " ")[:-5] for key in shown}, log=True),
