@@ -17,6 +17,7 @@ from deeplab.types import Size
 _FIRST_CROPS, _CLOSER_CROPS, _MOST_CROPS, _ENOUGH_THINGS = 3, 6, 9, 8
 _MOST_ENLARGEMENT = 1.7  # Of the photo's own pixels.
 _FINER_IS_BETTER = 0.2  # A coarse view seems surer than it is, as it leaves the hard things out.
+_FINER_THAN_NATIVE = 4 / 3  # A tile is framed by chance, and small things lose most by that.
 _PRIOR_AREA = 0.002  # As a share of each view, at a score of zero: a few specks prove nothing.
 _SURER, _MORE_THINGS = 1.05, 2.5  # What tiles must gain on the whole view, as factors.
 # Twice the zoom gives about 4 times the things while most are too small to see. Once all are seen,
@@ -102,7 +103,7 @@ def choose_zoom(
         if 2 <= zoom <= finest:
             attempt(zoom, _CLOSER_CROPS)
     if native > 1 and native / 2 < best() < 3 * native:
-        return float(np.clip(best(), native, native * 4 / 3))
+        return min(native * _FINER_THAN_NATIVE, shrink * _MOST_ENLARGEMENT)
     return best()
 
 

@@ -78,3 +78,16 @@ def test_the_zoom_shows_things_at_the_size_that_the_model_is_sure_of(side, must,
 
     zoom = choose_zoom(predict, image, predict(image), (64, 64), shrink=8, must=must)
     assert zoom == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("native", "expected"), [(6, 8), (4.5, 6), (9, 4)])
+def test_the_training_photos_scale_counts_where_the_evidence_is_near_it(native, expected):
+    rows = np.arange(512) % 32 < 16
+    image = np.dstack([rows[:, None] & rows, *np.indices((512, 512))]).astype(np.uint8)
+
+    def predict(part):  # It is surest at a zoom of 4, and blind at 1.
+        zoom = 512 / (len(part) * int(np.diff(part[:2, 0, 1])[0]))
+        return by_regions(part * (zoom > 1.5), score=0.9 - 0.3 * abs(np.log2(zoom / 4)))
+
+    zoom = choose_zoom(predict, image, predict(image), (64, 64), 8, must=False, native=native)
+    assert zoom == pytest.approx(expected)
