@@ -41,14 +41,11 @@ def describe_segment(
     return {"id": number, "category_id": category_id, **facts}
 
 
-def describe_segments(
-    segmentation: Segmentation, info: DatasetInfo, scores: Sequence[float] | None = None
-) -> list[dict[str, Any]]:
+def describe_segments(segmentation: Segmentation, info: DatasetInfo) -> list[dict[str, Any]]:
     """The `segments_info` that goes with `segmentation.numbered()`."""
     rows = zip(segmentation.classes, *segmentation.extents(), segmentation.crowd, strict=True)
     return [
         describe_segment(row + 1, info.categories[number].id, area, box, is_crowd=is_crowd)
-        | ({} if scores is None else {"score": round(float(scores[row]), 6)})
         for row, (number, area, box, is_crowd) in enumerate(rows)
     ]
 

@@ -51,9 +51,9 @@ class Raster:
         """Its rows are read in their whole width and kept, as the next tile lies beside it."""
         rows, columns = (range(side)[part] for side, part in zip(self.shape, window, strict=True))
         first = columns.start % columns.step
-        if not self._last or self._last[0] != (key := (rows, first)):
-            self._last, key = None, (rows, first)
-            self._last = key, self._read(rows, range(first, self.shape[1], columns.step))
+        if not self._last or self._last[0] != (rows, first):
+            self._last = None  # So that two sets of rows are never in memory together.
+            self._last = (rows, first), self._read(rows, range(first, self.shape[1], columns.step))
         start = columns.start // columns.step
         return self.convert(self._last[1][:, start : start + len(columns)])
 

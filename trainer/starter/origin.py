@@ -6,7 +6,6 @@ from typing import NamedTuple, Self
 from google.protobuf import text_format
 
 from deeplab.backbones.pretrained import Pretrained
-from deeplab.io.web import is_url
 from deeplab.methods.base import Method
 from deeplab.methods.catalog import method_of
 from deeplab.models.config import load_config
@@ -26,9 +25,9 @@ class Origin(NamedTuple):
     @classmethod
     def find(cls, source: str) -> Self:
         """From a run, or from weights that say what model they are of."""
-        if source in published_names() or source.startswith("hf://") or is_url(source):
-            return cls(describe_network(source), source)
-        if not (run := RunFolder.holding(source := anchored(source))):
+        if source in published_names() or not (
+            run := RunFolder.holding(source := anchored(source))
+        ):
             return cls(describe_network(source), source)
         if source == run.path:
             source = run.checkpoint_to_use()
