@@ -36,7 +36,7 @@ setup(
         "matplotlib>=3.8",
         "ml_dtypes>=0.5.1,<0.6",  # With 0.7, importing it adds 0.7 s to every command.
         "numpy>=2.0",
-        "opencv-python-headless>=4.8",
+        "opencv-python-headless>=5",
         "pi-heif>=1.0",
         "pypng>=0.20220715",
         "pillow>=11.3",

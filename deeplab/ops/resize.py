@@ -44,6 +44,12 @@ class Grid:
             return positions * ((old - 1) / tf.maximum(new - 1, 1))
         return tf.maximum((positions + 0.5) * (old / new) - 0.5, 0)
 
+    def places(self, positions: np.ndarray, old: int, new: int) -> np.ndarray:
+        """The same in NumPy, to the last bit, but without the limit at zero."""
+        if self.align_corners:
+            return positions.astype(np.float32) * np.float32((old - 1) / max(new - 1, 1))
+        return (positions.astype(np.float32) + 0.5) * np.float32(old / new) - 0.5
+
     def nearest_indices(self, positions: tf.Tensor, old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
         return tf.minimum(
             tf.cast(self.source_positions(positions, old, new) + 0.5, tf.int32), old - 1
@@ -91,8 +97,7 @@ class Grid:
 
     def _weights(self, old: int, new: int) -> np.ndarray:
         """The [new, old] weights of linear interpolation."""
-        centers = np.clip((np.arange(new) + 0.5) * old / new - 0.5, 0, old - 1)
-        positions = np.linspace(0, old - 1, new) if self.align_corners else centers
+        positions = self.places(np.arange(new), old, new).clip(0, old - 1)
         return np.maximum(1 - abs(positions[:, None] - np.arange(old)), 0)
 
 

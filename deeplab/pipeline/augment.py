@@ -1,18 +1,17 @@
-"""From a whole example to a training crop."""
+"""From a whole example to a training crop, in NumPy and OpenCV."""
 
 import dataclasses
 import functools
-from typing import TypeVar
+from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from deeplab.ops.randomness import derive
 from deeplab.ops.resize import DEEPLAB_GRID, Grid
-from deeplab.pipeline import geometry
 from deeplab.pipeline.color import autoaugment
-from deeplab.types import Batch, Size, VideoBatch
-
-Sample = TypeVar("Sample", Batch, VideoBatch)
+from deeplab.pipeline.geometry import ResizeRule
+from deeplab.pipeline.window import Window
+from deeplab.types import Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Augmentation:
     """Resize, random scale, crop and flip, done as one resampling; then colour; then padding."""
 
     crop: Size
-    resize: geometry.ResizeRule = dataclasses.field(default_factory=geometry.ResizeRule)
+    resize: ResizeRule = dataclasses.field(default_factory=ResizeRule)
     min_scale: float = 1.0
     max_scale: float = 1.0
     scale_step: float = 0.0
@@ -28,30 +27,44 @@ class Augmentation:
     grid: Grid = DEEPLAB_GRID
 
     def __call__(
-        self, whole: Sample, seed: tf.Tensor, *, padding_label: int, zoom: float = 1.0
-    ) -> Sample:
-        """One example, as in a batch less its first axis, at the size of the crop."""
-        scale = zoom * self._scale(derive(seed, 0))
-        scaled = geometry.scale_sides(self.resize(tf.shape(whole.label)), scale)
-        window = geometry.draw_window(scaled, self.crop, derive(seed, 1))
-        pad = functools.partial(geometry.pad_to, size=self.crop, margin=window.margin)
-
-        def frame(image: tf.Tensor, label: tf.Tensor) -> Batch:
-            image, label = geometry.cut(image, label, window, self.crop, self.grid)
+        self,
+        clip: Sequence[np.ndarray],
+        rng: np.random.Generator,
+        *,
+        padding_label: int,
+        zoom: float = 1.0,
+    ) -> list[np.ndarray]:
+        """Takes and gives what `Source.clip` does: each frame's image and label, and any depth."""
+        scale = np.float32(zoom * self._scale(rng))
+        scaled = np.maximum((_resized(self.resize, clip[1].shape) * scale).astype(int), 1)
+        window, color_seed = Window.draw(scaled, self.crop, rng), rng.integers(2**32)
+        crops = []
+        for image, label in zip(clip[::2], clip[1::2], strict=False):
+            image = window.bilinear(image, self.grid)
             if self.color_magnitude:
-                image = autoaugment(image, self.color_magnitude, derive(seed, 2))
-            return Batch(pad(image, fill=round(self.grid.padding)), pad(label, fill=padding_label))
+                image = autoaugment(image, self.color_magnitude, np.random.default_rng(color_seed))
+            crops.append(window.pad(image, round(self.grid.padding)))
+            crops.append(window.pad(window.nearest(label, self.grid), padding_label))
+        for depth in clip[4:]:  # What is drawn twice as large looks half as far.
+            nearer = window.nearest(depth, self.grid).astype(np.float32) / scale
+            crops.append(window.pad(nearer.astype(np.int32), 0))
+        return crops
 
-        if isinstance(whole, Batch):
-            return frame(*whole)
-        depth = whole.depth
-        if depth is not None:  # What is drawn twice as large looks half as far.
-            _, depth = geometry.cut(whole.image[..., :1], depth, window, self.crop, self.grid)
-            depth = pad(tf.cast(tf.cast(depth, tf.float32) / scale, tf.int32), fill=0)
-        return VideoBatch._make([*frame(*whole[:2]), *frame(*whole[2:4]), depth])
-
-    def _scale(self, seed: tf.Tensor) -> tf.Tensor:
+    def _scale(self, rng: np.random.Generator) -> float:
         if not self.scale_step:
-            return tf.random.stateless_uniform([], seed, self.min_scale, self.max_scale)
-        choices = geometry.scale_choices(self.min_scale, self.max_scale, self.scale_step)
-        return tf.gather(choices, tf.random.stateless_uniform([], seed, 0, len(choices), tf.int32))
+            return rng.uniform(self.min_scale, self.max_scale)
+        return rng.choice(scale_choices(self.min_scale, self.max_scale, self.scale_step))
+
+
+def scale_choices(smallest: float, largest: float, step: float) -> np.ndarray:
+    """Evenly spaced factors with both ends; 0.5 to 2.0 by 0.1 gives sixteen."""
+    # The slack absorbs float32 rounding: 0.1 is stored a little too large.
+    steps = int((largest - smallest) / step + 1e-3)
+    return np.linspace(smallest, largest, max(steps, 1) + 1)
+
+
+@functools.lru_cache(maxsize=2**14)
+def _resized(rule: ResizeRule, size: Size) -> np.ndarray:
+    """In float32. The rule is written in TensorFlow, as exports hold it."""
+    with tf.device("CPU"):
+        return rule(tf.constant(size)).numpy().astype(np.float32)

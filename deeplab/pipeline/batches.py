@@ -13,7 +13,7 @@ import tensorflow as tf
 from deeplab.datasets.source import Source
 from deeplab.errors import DataError, UserError
 from deeplab.ops.randomness import derive
-from deeplab.ops.xla import start_xla
+from deeplab.pipeline.allocator import keep_freed_memory
 from deeplab.pipeline.augment import Augmentation
 from deeplab.pipeline.copy_paste import PADDING, CopyPaste
 from deeplab.pipeline.echo import Echo
@@ -23,7 +23,6 @@ from deeplab.types import AnyBatch, Batch, EncodedBatch, EvalBatch, VideoBatch
 _THREADS, _BATCHES_AHEAD = os.cpu_count() or 1, 4
 _FAULT = re.compile(r"<data fault ([0-9a-f]+)>")
 _NAME = tf.TensorSpec([], tf.string)
-_LABEL = tf.TensorSpec([None, None], tf.int32)
 
 
 def training_batches(
@@ -48,17 +47,13 @@ def training_batches(
     """
     context = context or tf.distribute.InputContext()
     info = source.info
-    start_xla()  # Cropping is compiled.
+    keep_freed_memory()
 
     def crop_at(position: tf.Tensor) -> AnyBatch:
-        crop_seed = derive(tf.constant([seed, 0]), position)
-        crop = augmentation(
-            _draw(source, seed, 0, position), crop_seed, padding_label=info.void_label
-        )
+        crop = _draw(source, augmentation, seed, position, 0, info.void_label)
         if copy_paste:
-            whole, zoom = _draw(source, seed, 1, position), copy_paste.scale
-            donor = augmentation(whole, derive(crop_seed, -1), padding_label=PADDING, zoom=zoom)
-            crop = Batch(*copy_paste(crop, donor, info, derive(crop_seed, -2)))
+            donor = _draw(source, augmentation, seed, position, 1, PADDING, copy_paste.scale)
+            crop = Batch(*copy_paste(crop, donor, info, derive(tf.constant([seed, 0]), position)))
         if not keep_instances:
             crop = crop._replace(label=crop.label - crop.label % info.label_divisor)
         return EncodedBatch(crop.image, crop.label, encode(crop.image)) if encode else crop
@@ -87,7 +82,7 @@ def evaluation_batches(
     """One pass of `EvalBatch`es, in order. The last may be short."""
 
     def example_at(index: tf.Tensor) -> EvalBatch:
-        name, image, label = _read(source.__getitem__, index, [_NAME, _image(source), _LABEL])
+        name, image, label = _read(source.__getitem__, index, [_NAME, *_frame(source)])
         if not keep_instances:
             label -= label % source.info.label_divisor
         return EvalBatch(image, label, tf.shape(label), name, index)
@@ -115,8 +110,16 @@ def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return dataset.with_options(options)
 
 
-def _draw(source: Source, seed: int, stream: int, position: tf.Tensor) -> Any:
-    """The example at a position of endless epochs, every one in an order of its own."""
+def _draw(
+    source: Source,
+    augmentation: Augmentation,
+    seed: int,
+    position: tf.Tensor,
+    stream: int,
+    padding_label: int,
+    zoom: float = 1.0,
+) -> Any:
+    """The crop at a position of endless epochs, every one in an order of its own."""
 
     @functools.lru_cache(maxsize=4)
     def order(epoch: int) -> np.ndarray:
@@ -124,23 +127,25 @@ def _draw(source: Source, seed: int, stream: int, position: tf.Tensor) -> Any:
 
     def arrays_at(position: int) -> Sequence[np.ndarray]:
         epoch, offset = divmod(position, len(source))
-        return source.clip(int(order(epoch)[offset]))
+        clip = source.clip(int(order(epoch)[offset]))
+        rng = np.random.default_rng([seed, epoch, stream, 1 + offset])  # A final 0 adds nothing.
+        return augmentation(clip, rng, padding_label=padding_label, zoom=zoom)
 
+    frame = _frame(source, augmentation.crop)
     if not source.has_neighbours:
-        return Batch(*_read(arrays_at, position, [_image(source), _LABEL]))
-    return VideoBatch(
-        *_read(arrays_at, position, [_image(source), _LABEL] * 2 + [_LABEL] * source.has_depth)
-    )
+        return Batch(*_read(arrays_at, position, frame))
+    return VideoBatch(*_read(arrays_at, position, frame * 2 + frame[1:] * source.has_depth))
 
 
-def _image(source: Source) -> tf.TensorSpec:
-    return tf.TensorSpec([None, None, source.channels], tf.uint8)
+def _frame(source: Source, size: Sequence[int | None] = (None, None)) -> list[tf.TensorSpec]:
+    """An image and its label."""
+    return [tf.TensorSpec([*size, source.channels], tf.uint8), tf.TensorSpec(size, tf.int32)]
 
 
 def _read(
     read: Callable[[int], Sequence[object]], index: tf.Tensor, specs: Sequence[tf.TensorSpec]
 ) -> list[tf.Tensor]:
-    """Arrays as tensors. Decoders release the GIL, so calls run in parallel."""
+    """Arrays as tensors. Decoders and OpenCV release the GIL, so calls run in parallel."""
     gate = exit_gate()
     blanks = ["" if s.dtype == tf.string else np.zeros((), s.dtype.as_numpy_dtype) for s in specs]
 

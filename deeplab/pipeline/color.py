@@ -1,69 +1,61 @@
 """AutoAugment's colour operations (arXiv:1805.09501) on uint8 [H, W, 3], as Pillow defines them."""
 
-import functools
 from collections.abc import Callable
 
-import tensorflow as tf
+import cv2
+import numpy as np
 
-_LUMA = (0.299, 0.587, 0.114)
+Operation = Callable[[np.ndarray, float], np.ndarray]
 
-
-def brightness(image: tf.Tensor, magnitude: float) -> tf.Tensor:
-    return _enhance(image, 0.0, magnitude)
-
-
-def contrast(image: tf.Tensor, magnitude: float) -> tf.Tensor:
-    return _enhance(image, tf.reduce_mean(_grey(image)), magnitude)
+_LUMA = np.array([0.299, 0.587, 0.114])
+_LEVELS = np.arange(256)
+_ROUND_DOWN = -0.499  # As Pillow does. OpenCV rounds to the nearest.
 
 
-def saturation(image: tf.Tensor, magnitude: float) -> tf.Tensor:
-    return _enhance(image, _grey(image), magnitude)
+def brightness(image: np.ndarray, magnitude: float) -> np.ndarray:
+    return _look_up(image, _enhance(_LEVELS, 0, magnitude))
 
 
-def sharpness(image: tf.Tensor, magnitude: float) -> tf.Tensor:
+def contrast(image: np.ndarray, magnitude: float) -> np.ndarray:
+    return _look_up(image, _enhance(_LEVELS, _LUMA @ cv2.mean(image)[:3], magnitude))
+
+
+def saturation(image: np.ndarray, magnitude: float) -> np.ndarray:
+    mixture = _enhance(np.eye(3), _LUMA, magnitude)
+    return cv2.transform(image, np.column_stack([mixture, [_ROUND_DOWN] * 3]))
+
+
+def sharpness(image: np.ndarray, magnitude: float) -> np.ndarray:
     """Moves away from a 3x3 blur whose centre weighs 5 of 13. The border stays as it is."""
-    pixels = tf.cast(image, tf.float32)
-    rows = pixels[:-2] + pixels[1:-1] + pixels[2:]
-    inner = pixels[1:-1, 1:-1]
-    blur = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:] + 4 * inner) / 13
-    change = tf.pad(blur - inner, [[1, 1], [1, 1], [0, 0]])
-    return _enhance(image, pixels + change[: tf.shape(image)[0], : tf.shape(image)[1]], magnitude)
+    center, result = np.pad([[1.0]], 1), image.copy()
+    kernel = _enhance(center, (1 + 4 * center) / 13, magnitude)
+    result[1:-1, 1:-1] = cv2.filter2D(image, -1, kernel, delta=_ROUND_DOWN)[1:-1, 1:-1]
+    return result
 
 
-def solarize(image: tf.Tensor, magnitude: float) -> tf.Tensor:
-    return tf.where(image < min(int(25.6 * magnitude), 255), image, 255 - image)
+def solarize(image: np.ndarray, magnitude: float) -> np.ndarray:
+    threshold = min(int(25.6 * magnitude), 255)
+    return _look_up(image, np.where(threshold > _LEVELS, _LEVELS, 255 - _LEVELS))
 
 
-def equalize(image: tf.Tensor, magnitude: float) -> tf.Tensor:
+def equalize(image: np.ndarray, magnitude: float) -> np.ndarray:
     """Flattens each channel's histogram. It has no strength to set."""
     del magnitude
-    shape = tf.shape(image)
-    starts = tf.tile(256 * tf.range(3), shape[1:2])  # One table serves all three channels.
-    entries = tf.cast(tf.reshape(image, [shape[0], -1]), tf.int32) + starts
-    counts = tf.raw_ops.Bincount(
-        arr=tf.reshape(entries, [-1]), size=768, weights=tf.zeros([0], tf.int32)
-    )
-    counts = tf.reshape(counts, [3, 256])
-    below = tf.cumsum(counts, axis=1, exclusive=True)
-    step = tf.reduce_max(tf.where(counts > 0, below, 0), axis=1, keepdims=True) // 255
-    table = tf.minimum((below + step // 2) // tf.maximum(step, 1), 255)
-    table = tf.where(step > 0, table, tf.range(256))
-    pixels = tf.gather(tf.cast(tf.reshape(table, [-1]), tf.uint8), entries)
-    return tf.reshape(pixels, [shape[0], shape[1], 3])
+    counts = np.column_stack([cv2.calcHist([image], [n], None, [256], [0, 256]) for n in range(3)])
+    below = (np.cumsum(counts, axis=0, dtype=float) - counts).astype(int)
+    step = np.where(counts > 0, below, 0).max(axis=0) // 255
+    table = np.where(step > 0, (below + step // 2) // np.maximum(step, 1), _LEVELS[:, None])
+    return _look_up(image, table[None])
 
 
-def _grey(image: tf.Tensor) -> tf.Tensor:
-    return tf.tensordot(tf.cast(image, tf.float32), _LUMA, axes=1)[..., None]
-
-
-def _enhance(image: tf.Tensor, plain: tf.Tensor | float, magnitude: float) -> tf.Tensor:
+def _enhance(values: np.ndarray, plain: np.ndarray | float, magnitude: float) -> np.ndarray:
     """Scales the distance from `plain`: by 0.1 at magnitude 0, 1 at 5, and 1.9 at 10."""
-    factor = 0.1 + 0.18 * magnitude
-    blend = factor * tf.cast(image, tf.float32) + (1 - factor) * plain
-    return tf.cast(tf.clip_by_value(blend, 0, 255), tf.uint8)
+    return plain + (0.1 + 0.18 * magnitude) * (values - plain)
 
 
-Operation = Callable[[tf.Tensor, float], tf.Tensor]
+def _look_up(image: np.ndarray, table: np.ndarray) -> np.ndarray:
+    return cv2.LUT(image, table.clip(0, 255).astype(np.uint8))
+
 
 # One row is drawn for each image. An entry is (operation, probability, magnitude).
 _POLICY: tuple[tuple[tuple[Operation, float, int], ...], ...] = (
@@ -75,14 +67,8 @@ _POLICY: tuple[tuple[tuple[Operation, float, int], ...], ...] = (
 )
 
 
-def autoaugment(image: tf.Tensor, magnitude_scale: float, seed: tf.Tensor) -> tf.Tensor:
-    draws = tf.random.stateless_uniform([3], seed)
-    row = tf.cast(draws[0] * len(_POLICY), tf.int32)
-    for number, entries in enumerate(_POLICY):
-        for turn, (operation, probability, magnitude) in enumerate(entries, start=1):
-            image = tf.cond(
-                (row == number) & (draws[turn] < probability),
-                functools.partial(operation, image, magnitude * magnitude_scale),
-                functools.partial(tf.identity, image),
-            )
+def autoaugment(image: np.ndarray, magnitude_scale: float, rng: np.random.Generator) -> np.ndarray:
+    for operation, probability, magnitude in _POLICY[rng.integers(len(_POLICY))]:
+        if rng.random() < probability:
+            image = operation(image, magnitude * magnitude_scale)
     return image

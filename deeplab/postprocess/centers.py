@@ -23,9 +23,10 @@ def find_centers(heatmap: tf.Tensor, *, threshold: float, window: int, limit: in
     """The `limit` highest local maxima of [H, W] above `threshold`."""
     height, width = heatmap.shape
     heatmap = tf.where(heatmap > max(threshold, 0.0), heatmap, 0.0)
-    pooled = heatmap[None, ..., None]
+    reach = [(window - 1) // 2, window // 2]
+    pooled = tf.pad(heatmap, [reach, reach])[None, ..., None]  # XLA pools faster without padding.
     for size in ((window, 1), (1, window)):
-        pooled = tf.nn.max_pool2d(pooled, size, strides=1, padding="SAME")
+        pooled = tf.nn.max_pool2d(pooled, size, strides=1, padding="VALID")
     peaks = tf.reshape(tf.where(heatmap == pooled[0, ..., 0], heatmap, 0.0), [1, -1])
     scores, pixels = (values[0] for values in tf.math.top_k(peaks, min(limit, height * width)))
     order = tf.argsort(tf.where(scores > 0, pixels, height * width))

@@ -15,7 +15,7 @@ from deeplab.pipeline.targets import (
     thing_id_targets,
 )
 from deeplab.pipeline.video_targets import noisy_centers
-from deeplab.types import Batch, VideoBatch
+from deeplab.types import VideoBatch
 from tests.support.models import tiny_model
 from tests.support.reference import Case, assert_close, case_names, make_info
 
@@ -33,11 +33,10 @@ def prepare(case, whole=None):
     scale = params.get("min_scale_factor", 1.0)
     augment = Augmentation(crop, min_scale=scale, max_scale=scale)
     # The image fills the crop, so seeds differ only in whether they mirror it.
-    whole = whole or Batch(image, label)
-    crops = [augment(whole, tf.constant([n, 0]), padding_label=void) for n in range(8)]
-    return min(
-        crops, key=lambda pair: np.abs(pair[0].numpy() - case["expected/image"][..., :3]).mean()
-    )
+    whole = whole or (image.numpy(), label.numpy())
+    crops = [augment(whole, np.random.default_rng(n), padding_label=void) for n in range(8)]
+    best = min(crops, key=lambda pair: np.abs(pair[0] - case["expected/image"][..., :3]).mean())
+    return [tf.constant(part) for part in best]
 
 
 STILLS = [name for name in case_names("targets") if name != "eval_no_label" and "frame" not in name]
@@ -90,8 +89,8 @@ def test_recorded_video_targets(name):
     keys = ("image", "label", f"{other}_image", f"{other}_label")
     clip = VideoBatch(*(tf.constant(case[f"input/{key}"]) for key in keys))
     if case.params["is_training"]:
-        depth = tf.constant(case["input/depth"]) if other == "next" else None
-        clip = prepare(case, clip._replace(depth=depth))
+        keys += ("depth",) * (other == "next")
+        clip = VideoBatch(*prepare(case, [case[f"input/{key}"] for key in keys]))
     else:  # Evaluation fits each frame by itself.
         fit, void = ResizeAndPad(tuple(case.params["crop_size"])), case.info.void_label
         frames = [(fit.image(i)[0], fit.label(label, void)) for i, label in (clip[:2], clip[2:4])]
