@@ -11,6 +11,8 @@ from deeplab.layers.activations import Activation
 from deeplab.layers.base import Chain, Layer
 from deeplab.layers.norm import BatchNorm, Norm
 from deeplab.layers.weights import from_weights
+from deeplab.ops import kernel_gradients
+from deeplab.ops.kernel_gradients import KernelGradient
 from deeplab.ops.xla import is_compiling
 
 
@@ -42,14 +44,32 @@ class Conv(Layer):
         if self._has_bias:
             self.bias = self.add_weight([self.channels or input_shape[-1]], "zeros", name="bias")
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        features = self.convolve(features, self.rate)
+    def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
+        features = self.convolve_own(features, self.rate, training)
         return tf.nn.bias_add(features, self.bias) if self._has_bias else features
 
-    def convolve(
-        self, features: tf.Tensor, rate: int, kernel: tf.Tensor | None = None
-    ) -> tf.Tensor:
-        kernel = tf.convert_to_tensor(self.kernel) if kernel is None else kernel
+    def convolve_own(self, features: tf.Tensor, rate: int, training: bool) -> tf.Tensor:
+        """With its own kernel, and without the bias."""
+        kernel = tf.convert_to_tensor(self.kernel)
+        if not (training and (gradient := self._quick_gradient(features, rate))):
+            return self.convolve(features, rate, kernel)
+        result = self.convolve(features, rate, tf.stop_gradient(kernel))
+        return kernel_gradients.with_kernel_gradient(result, kernel, gradient)
+
+    def _quick_gradient(self, features: tf.Tensor, rate: int) -> KernelGradient | None:
+        """Of the kernel, where TensorFlow's own is slow."""
+        size, stride, shape = self.size, self.stride, features.shape
+        if is_compiling() or shape.rank != 4 or not shape.is_fully_defined() or size % 2 == 0:
+            return None
+        if self.channels and size == 1 and stride > 1:
+            return lambda slope: kernel_gradients.of_strided_pointwise(features, slope, stride)
+        if self.channels and size > 1 and rate > stride == 1:
+            return lambda slope: kernel_gradients.of_dilated(features, slope, size, rate)
+        if not self.channels and size > 3 and rate == stride == 1:
+            return lambda slope: kernel_gradients.of_depthwise(features, slope, size)
+        return None
+
+    def convolve(self, features: tf.Tensor, rate: int, kernel: tf.Tensor) -> tf.Tensor:
         if features.shape.rank == 3:
             return tf.einsum("bnc,cd->bnd", features, kernel[0])
         padding = "SAME"

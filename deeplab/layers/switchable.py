@@ -27,9 +27,9 @@ class SwitchableConv(Conv):
         super().__init__(channels, 3, name="_conv", rate=rate)
         self.switch = Conv(1, name="_switch", bias=True, initializer="zeros")
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
+    def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
         switch = self.switch(tf.nn.avg_pool2d(features, 5, strides=1, padding="SAME"))
-        near, far = self.convolve(features, self.rate), self.convolve(features, 3 * self.rate)
+        near, far = (self.convolve_own(features, n * self.rate, training) for n in (1, 3))
         return near + switch * (far - near)
 
 

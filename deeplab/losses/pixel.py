@@ -22,7 +22,25 @@ def cross_entropy(classes: tf.Tensor, logits: tf.Tensor, grid: Grid = DEEPLAB_GR
         if is_compiling() and (factor := whole_factor(spatial_size(logits), size, grid)):
             return upsampled_cross_entropy(known, logits, factor, grid)
         logits = grid.bilinear(logits, size)
-    return tf.nn.sparse_softmax_cross_entropy_with_logits(known, logits)
+    if is_compiling():
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(known, logits)
+    flat = _by_softmax(tf.reshape(known, [-1]), tf.reshape(logits, [-1, logits.shape[-1]]))
+    return tf.reshape(flat, tf.shape(known))
+
+
+def _by_softmax(classes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """[N], [N, C] -> [N]. On a CPU, softmax is several times quicker than the loss's own op."""
+    own = tf.stack([tf.range(tf.size(classes)), classes], axis=1)
+
+    @tf.custom_gradient
+    def loss(logits: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        probs = tf.nn.softmax(logits)
+        # By way of the likeliest class, as the pixel's own probability may round to zero.
+        behind = tf.reduce_max(logits, axis=1) - tf.gather_nd(logits, own)
+        losses = behind - tf.math.log(tf.reduce_max(probs, axis=1))
+        return losses, lambda slope: tf.tensor_scatter_nd_sub(probs * slope[:, None], own, slope)
+
+    return loss(logits)
 
 
 def squared_error(target: tf.Tensor, prediction: tf.Tensor) -> tf.Tensor:
