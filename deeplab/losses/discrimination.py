@@ -1,5 +1,7 @@
 """Instance discrimination: [B, P, D] embeddings of one segment should be alike, and others not."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from deeplab.losses.pixel import top_k_mean
@@ -22,9 +24,30 @@ def against_segment_means(
 def among_pixels(
     segments: Segments, embeddings: tf.Tensor, pixels: tf.Tensor, keep: float = 1.0
 ) -> tf.Tensor:
-    """Each of the [B, k] `pixels` must pick out those of its own segment (arXiv:2206.08948)."""
+    """Each of the [B, k] `pixels` must pick out those of its own segment (arXiv:2206.08948).
+
+    This is a cross-entropy against equal shares for them. Its [B, k, k] targets are never made,
+    as the mean of those pixels' logits is the logit of their mean.
+    """
     index, drawn = (tf.gather(t, pixels, batch_dims=1) for t in (segments.index, embeddings))
-    same = tf.cast((index[..., None] == index[:, None]) & (index[..., None] >= 0), tf.float32)
-    targets = same / tf.maximum(tf.reduce_sum(same, axis=-1, keepdims=True), 1)
-    logits = tf.matmul(drawn, drawn, transpose_b=True) / _TEMPERATURE
-    return top_k_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits), keep)
+    members = tf.one_hot(index, segments.kinds.shape[1])  # [B, k, M]
+    shares = members / tf.maximum(tf.reduce_sum(members, axis=1, keepdims=True), 1)
+    means = tf.matmul(members, tf.matmul(shares, drawn, transpose_a=True))
+    losses = _log_sum_exp_of_products(drawn) - tf.reduce_sum(drawn * means, -1) / _TEMPERATURE
+    # A pixel of no segment has no loss. As in the published models, it is still pushed away.
+    return top_k_mean(tf.where(index >= 0, losses, losses - tf.stop_gradient(losses)), keep)
+
+
+@tf.custom_gradient
+def _log_sum_exp_of_products(drawn: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
+    """[B, k, D] -> [B, k]. Embeddings are at most 1 long, so nothing overflows."""
+    terms = tf.exp(tf.matmul(drawn / _TEMPERATURE, drawn, transpose_b=True))
+    sums = tf.reduce_sum(terms, axis=-1)
+
+    def gradient(upstream: tf.Tensor) -> tf.Tensor:
+        """The terms are symmetric, so one pass over them serves both factors."""
+        scale = (upstream / sums / _TEMPERATURE)[..., None]
+        as_row, as_column = tf.split(tf.matmul(terms, tf.concat([drawn, scale * drawn], -1)), 2, -1)
+        return scale * as_row + as_column
+
+    return tf.math.log(sums), gradient
