@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
@@ -38,7 +39,7 @@ from deeplab.runs.folder import RunFolder
 from deeplab.types import LabelMaps, Size
 
 _LARGE = 4  # An image that is shrunk so many times, if the size of the training photos is unknown.
-_FEW_PHOTOS = 8
+_FEW_PASSES = 8
 _MOST_CONSTANT_WEIGHTS = 50e6  # A graph's constants are copied several times as it is optimised.
 
 Arguments = ParamSpec("Arguments")
@@ -100,11 +101,9 @@ class Predictor:
                 return chain.infer(images)
 
         self._infer = on_replicas(infer, strategy, xla=xla)
-        # The same with nothing compiled or laid out, which is seconds sooner at its first result.
-        self._infer_soon = on_replicas(InferenceChain(model, settings).infer, strategy, xla=False)
-        self._hasty_passes = 0
-        if eager:
-            self._infer = lambda images: strategy.run(chain.infer, (images,))
+        # The same with nothing traced or compiled, which is seconds sooner at its first result.
+        self._infer_eagerly = InferenceChain(model, settings).infer
+        self._eager_passes = math.inf if eager else 0
 
         def finish(*arguments: Any) -> tuple[LabelMaps, Sequence[tf.Tensor], TrackerState]:
             maps, used, state = chain.finish(*arguments)
@@ -172,7 +171,7 @@ class Predictor:
 
     def expect(self, photos: int) -> None:
         """Few photos are done before a faster program would be ready, unless they need tiles."""
-        self._hasty_passes = 2 * _FEW_PHOTOS if photos < _FEW_PHOTOS else 0
+        self._eager_passes = _FEW_PASSES if photos < _FEW_PASSES else 0
 
     def whole(self, image: Photo) -> Prediction:
         """In one view, however large it is, as an export does."""
@@ -282,9 +281,12 @@ class Predictor:
         full = inputs + inputs[:1] * (self.capacity - len(inputs))  # Spares a second compilation.
         size = self._batch_size
         batches = [tf.stack(full[start : start + size]) for start in range(0, self.capacity, size)]
-        infer = self._infer_soon if self._hasty_passes > 0 else self._infer
-        self._hasty_passes -= 1
-        answers = infer(distribute_values(self._strategy, batches))
+        images = distribute_values(self._strategy, batches)
+        self._eager_passes -= 1
+        if self._eager_passes < 0:
+            answers = self._infer(images)
+        else:
+            answers = self._strategy.run(self._infer_eagerly, (images,))
         return list(itertools.chain(*self._strategy.experimental_local_results(answers)))[
             : len(inputs)
         ]
