@@ -14,7 +14,7 @@ from deeplab.datasets.segmentation import Segmentation
 from deeplab.datasets.shards import IMAGE, NAME, IndexEntry, index_shard, read_record
 from deeplab.datasets.source import Example, Frame, Source
 from deeplab.errors import DataError, error_context
-from deeplab.io.images import decode_image, peek_image, segment_ids
+from deeplab.io.images import decode_image, decode_segment_ids, peek_image
 from deeplab.io.index import FileIndex
 from deeplab.io.photos import decode_photo
 from deeplab.protos.record_pb2 import Record
@@ -101,7 +101,7 @@ class RecordSource(Source):
         features = self._features(index)
         if SEGMENTS not in features.feature:
             return super().truth(index, label)
-        pixels = segment_ids(decode_image(_bytes(features, SEGMENTS), self.place(index)))
+        pixels = decode_segment_ids(_bytes(features, SEGMENTS), self.place(index))
         classes, crowd = (
             np.array(features.feature[key].int64_list.value)
             for key in (SEGMENT_CLASSES, SEGMENT_CROWD)

@@ -1,5 +1,6 @@
 """Image files through Pillow, and label maps as PNGs."""
 
+import contextlib
 import io
 from typing import BinaryIO
 
@@ -58,11 +59,18 @@ def peek_image(file: BinaryIO, path: str, *, load: bool = False) -> Image.Image:
 
 
 def read_segment_ids(path: str) -> np.ndarray:
-    return segment_ids(open_image(path))
+    return decode_segment_ids(read_bytes(path), path)
 
 
-def segment_ids(image: Image.Image) -> np.ndarray:
+def decode_segment_ids(content: bytes, path: str) -> np.ndarray:
     """int32 [H, W] from a COCO panoptic PNG, in which an id is R + 256 G + 65536 B."""
+    header = peek_image(io.BytesIO(content), path)
+    if (header.format, header.mode, header.info) == ("PNG", "RGB", {}) and content[24] == 8:
+        with contextlib.suppress(imagecodecs.PngError):  # Twice as fast. Pillow words the error.
+            colors = imagecodecs.png_decode(content)
+            padded = np.append(colors, np.uint8(0))
+            return np.ndarray(colors.shape[:2], "<i4", padded, 0, colors.strides[:2]) & 0xFFFFFF
+    image = decode_image(content, path)
     if image.mode in ("L", "I", "I;16"):
         return np.asarray(image).astype(np.int32)
     padded = (image if image.mode == "RGB" else image.convert("RGB")).tobytes("raw", "RGBX")
