@@ -27,9 +27,16 @@ def input_type(bands: Bands) -> str:
 
 
 def trace(
-    predictor: Predictor, size: Size | None = None, *, pixel_outputs: bool = False
+    predictor: Predictor,
+    size: Size | None = None,
+    *,
+    pixel_outputs: bool = False,
+    infer: Callable[[tf.Tensor], Any] | None = None,
 ) -> tf.types.experimental.PolymorphicFunction:
-    """From a photo as it is stored, and any state, to [1, H, W] maps under DeepLab2's names."""
+    """From a photo as it is stored, and any state, to [1, H, W] maps under DeepLab2's names.
+
+    Several traces can share the network, as one `infer`.
+    """
     model = predictor.model
     chain = InferenceChain(model, predictor.settings)  # With nothing compiled for this machine.
 
@@ -39,7 +46,7 @@ def trace(
         prepared = chain.prepare(_in_bands(input_tensor, model.bands), before)
         if size:  # These formats need every shape to be a constant.
             prepared = prepared._replace(used_size=used_size)
-        ((outputs, maps),) = chain.infer(prepared.network_input[None])
+        ((outputs, maps),) = (infer or chain.infer)(prepared.network_input[None])
         maps, used, after = chain.finish(prepared, outputs, maps, before, image_size)
         maps = restore_size(maps, used, image_size, model.grid)
         named = {"semantic_pred": maps.semantic, "semantic_scores": maps.class_score}

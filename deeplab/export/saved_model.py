@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from deeplab.export import graph
+from deeplab.inference.chain import InferenceChain
 from deeplab.inference.predictor import Predictor
 
 
@@ -10,8 +11,9 @@ def save(predictor: Predictor, folder: str) -> None:
     """The signature leaves out the logits, which for a large photo would run to gigabytes."""
     module = tf.Module()
     module.weights = [variable.value for variable in predictor.model.network.variables]
-    module.__call__ = graph.trace(predictor, pixel_outputs=True)
-    signatures = {"serving_default": graph.trace(predictor)}
+    infer = tf.function(InferenceChain(predictor.model, predictor.settings).infer, autograph=False)
+    module.__call__ = graph.trace(predictor, pixel_outputs=True, infer=infer)
+    signatures = {"serving_default": graph.trace(predictor, infer=infer)}
     if predictor.model.tracker:
         start = tf.function(
             lambda: graph.initial_state(predictor), input_signature=[], autograph=False

@@ -31,7 +31,7 @@ class HugePrediction:
         with error_context(raster.path):
             self._overview = bands(overview)
         self.is_large = predictor.settings.tiles != "off"
-        raster.convert = lambda window: bands(window, is_part=True)
+        raster = Raster(raster.path, self.size, lambda window: bands(window, is_part=True))
         self.tile = predictor.choose_tile(raster, predictor.run_whole([self._overview])[0])
         tile = self.tile or self.size
         self._step = step = max(int(np.max(np.divide(tile, predictor.chain.resize.size))), 1)

@@ -68,8 +68,8 @@ def decode_segment_ids(content: bytes, path: str) -> np.ndarray:
     if (header.format, header.mode, header.info) == ("PNG", "RGB", {}) and content[24] == 8:
         with contextlib.suppress(imagecodecs.PngError):  # Twice as fast. Pillow words the error.
             colors = imagecodecs.png_decode(content)
-            padded = np.append(colors, np.uint8(0))
-            return np.ndarray(colors.shape[:2], "<i4", padded, 0, colors.strides[:2]) & 0xFFFFFF
+            row = np.append(colors, np.uint8(0))
+            return np.ndarray(colors.shape[:2], "<i4", row, 0, colors.strides[:2]) & 0xFFFFFF
     image = decode_image(content, path)
     if image.mode in ("L", "I", "I;16"):
         return np.asarray(image).astype(np.int32)

@@ -19,9 +19,14 @@ _MOST_BLOCK_BYTES = 2**29
 class Raster:
     """`raster[rows, columns]` gives a window, by two slices that may have steps."""
 
-    def __init__(self, path: str, size: tuple[int, int]) -> None:
-        self.path, self.shape = path, size
-        self.convert: Callable[[np.ndarray], np.ndarray] = np.asarray  # Applied to each window.
+    def __init__(
+        self,
+        path: str,
+        size: tuple[int, int],
+        convert: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    ) -> None:
+        """`convert` is applied to each window."""
+        self.path, self.shape, self._convert = path, size, convert
         self._last: tuple[tuple[range, int], np.ndarray] | None = None
 
     @classmethod
@@ -55,7 +60,7 @@ class Raster:
             self._last = None  # So that two sets of rows are never in memory together.
             self._last = (rows, first), self._read(rows, range(first, self.shape[1], columns.step))
         start = columns.start // columns.step
-        return self.convert(self._last[1][:, start : start + len(columns)])
+        return self._convert(self._last[1][:, start : start + len(columns)])
 
     def _read(self, rows: range, columns: range) -> np.ndarray:
         with tiff.opened(open_reader(self.path), self.path) as file:

@@ -137,11 +137,9 @@ def opened(file: BinaryIO, path: str) -> Iterator[tifffile.TiffFile]:
 
 @functools.lru_cache(maxsize=1024)
 def _layout_at(path: str, version: object) -> list[list[int]]:
-    file = open_reader(path, _BUFFER)
-    if file.read(4) not in SIGNATURES:  # It is only named like one.
+    if not is_tiff(path):  # It is only named like one.
         return [[]]
-    file.seek(0)
-    with opened(file, path) as tiff:
+    with opened(open_reader(path, _BUFFER), path) as tiff:
         return _layout(tiff)
 
 

@@ -132,13 +132,15 @@ class ConvNorm(Layer):
         if training or not self.norm.built or features.dtype != tf.float32:
             features = self.norm(self.conv(features))
         else:  # With the norm folded into its kernel, a CPU does all three in one pass.
-            conv, shape = self.conv, [-1] if self.conv.channels else [-1, 1]
-            kernel = from_weights(lambda: conv.kernel * tf.reshape(self.norm.scale(), shape))
-            features = conv.convolve(features, conv.rate, kernel)
-            features = tf.nn.bias_add(features, from_weights(self.norm.shift))
+            kernel, bias = from_weights(self._folded)
+            features = tf.nn.bias_add(self.conv.convolve(features, self.conv.rate, kernel), bias)
             if not self.activation:  # TensorFlow would fuse a following sum too, and often fails.
                 features = tf.ensure_shape(features, features.shape)
         return self.activation(features) if self.activation else features
+
+    def _folded(self) -> tuple[tf.Tensor, tf.Tensor]:
+        scale, shift = self.norm.affine()
+        return self.conv.kernel * (scale if self.conv.channels else scale[:, None]), shift
 
 
 CONV_TYPES = {"depthwise_separable_conv": True, "standard_conv": False}

@@ -59,7 +59,7 @@ class BatchNorm(Layer):
 
     def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
         if self.frozen or not training:
-            return self._normalize(features, self.moving_mean, self.moving_variance)
+            return self._normalize(features)
         context = tf.distribute.get_replica_context()
         shared = self.synchronized and context is not None and context.num_replicas_in_sync > 1
         if shared or self._axes != (-1,) or features.shape[-1] == 1:
@@ -68,16 +68,16 @@ class BatchNorm(Layer):
         else:
             normalized, mean, variance = self._fused(features)
         for moving, batch in ((self.moving_mean, mean), (self.moving_variance, variance)):
-            batch = tf.reshape(tf.stop_gradient(batch), moving.shape)
+            batch = _reshaped(tf.stop_gradient(batch), moving.shape)
             moving.assign(self.momentum * moving + (1 - self.momentum) * batch)
         return normalized
 
-    def scale(self) -> tf.Tensor:
-        """Outside training it multiplies by this, and adds the `shift`."""
-        return self.gamma * tf.math.rsqrt(self.moving_variance + self.epsilon)
-
-    def shift(self) -> tf.Tensor:
-        return self.beta - self.moving_mean * self.scale()
+    def affine(self, *statistics: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Its scale and shift under a mean and a variance; by default, the moving ones."""
+        given = [_reshaped(values, self.gamma.shape) for values in statistics]
+        mean, variance = given or (self.moving_mean, self.moving_variance)
+        scale = self.gamma * tf.math.rsqrt(variance + self.epsilon)
+        return scale, self.beta - mean * scale
 
     def _moments(
         self, features: tf.Tensor, context: tf.distribute.ReplicaContext | None
@@ -94,15 +94,9 @@ class BatchNorm(Layer):
         )
         return anchor + shift, tf.maximum(square - shift**2, 0)
 
-    def _normalize(self, features: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-        gamma, beta, mean, variance = (
-            tf.reshape(values, self._broadcast)
-            for values in (self.gamma, self.beta, mean, variance)
-        )
-        scale = gamma * tf.math.rsqrt(variance + self.epsilon)
-        return tf.cast(
-            tf.cast(features, tf.float32) * scale + (beta - mean * scale), features.dtype
-        )
+    def _normalize(self, features: tf.Tensor, *statistics: tf.Tensor) -> tf.Tensor:
+        scale, shift = (_reshaped(part, self._broadcast) for part in self.affine(*statistics))
+        return tf.cast(tf.cast(features, tf.float32) * scale + shift, features.dtype)
 
     def _fused(self, features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         shape = features.shape
@@ -110,10 +104,15 @@ class BatchNorm(Layer):
         normalized, mean, unbiased, *_ = tf.raw_ops.FusedBatchNormV3(
             x=maps, scale=self.gamma, offset=self.beta, mean=[], variance=[], epsilon=self.epsilon
         )
-        count = tf.cast(tf.reduce_prod(tf.shape(maps)[:3]), tf.float32)
+        count = shape[:-1].num_elements() or tf.cast(tf.size(maps) // shape[-1], tf.float32)
         if shape.rank != 4:
             normalized = tf.reshape(normalized, [-1, *shape[1:]])
-        return normalized, mean, unbiased * (count - 1) / count
+        return normalized, mean, unbiased * ((count - 1) / count)
+
+
+def _reshaped(values: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
+    """Idle operations would lengthen every trace."""
+    return values if values.shape == shape else tf.reshape(values, shape)
 
 
 class LayerNorm(Layer):

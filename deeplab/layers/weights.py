@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import tensorflow as tf
 
@@ -33,10 +33,10 @@ def constant_weights(enabled: bool) -> contextlib.AbstractContextManager[None]:
     return _setting(_are_constant, enabled)
 
 
-def from_weights(compute: Callable[[], tf.Tensor]) -> tf.Tensor:
+def from_weights(compute: Callable[[], Sequence[tf.Tensor]]) -> Sequence[tf.Tensor]:
     """What `compute` makes of variables alone."""
     if not _are_constant.get():
         return compute()
     with tf.init_scope():
-        values = compute().numpy()
-    return tf.constant(values)
+        values = [part.numpy() for part in compute()]
+    return [tf.constant(part) for part in values]

@@ -134,6 +134,8 @@ class Eomt(Method[QueryOutputs, PointTargets]):
             fits = options.options.num_query_blocks <= depth
             options.require(fits, "num_query_blocks", f"must be at most the depth, {depth}.")
         backbone.reject_if_set(reason, "output_stride")
+        if not options.options.importance_sample_ratio:  # Published files state it regardless.
+            options.warn_if_set("while importance_sample_ratio is 0", "oversample_ratio")
         last_layers = (
             f"restore_{kind}_last_layer_from_initial_checkpoint"
             for kind in ("semantic", "instance")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from deeplab.backbones import dino
 from deeplab.config.load import recipe_paths
 from deeplab.datasets.builtin import BUILTIN_DATASETS, builtin_dataset
 from deeplab.datasets.info import Category, DatasetInfo
@@ -123,7 +124,8 @@ def _fill_eomt(
     for message, keys in ((shape, _TRANSFORMER_KEYS), (options, _EOMT_KEYS)):
         for field, key in keys.items():
             setattr(message, field, stated[key])
-    shape.trained_side = side // shape.patch
+    if not dino.VARIANTS[backbone.name].rotary:
+        shape.trained_side = side // shape.patch
     shape.hidden_width = stated.get("intermediate_size") or int(shape.width * stated["mlp_ratio"])
     shape.gated = bool(stated.get("use_swiglu_ffn") or stated.get("use_gated_mlp"))
     if stated.get("use_swiglu_ffn"):  # Two thirds, rounded up to a multiple of 8.

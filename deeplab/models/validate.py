@@ -4,16 +4,15 @@ import functools
 from collections.abc import Collection
 from typing import Any
 
-from deeplab.backbones.catalog import BACKBONES
-from deeplab.backbones.dino import VARIANTS, shape_of
 from deeplab.backbones.loading import check_loading
-from deeplab.config import check
+from deeplab.config import check, fields
 from deeplab.config.validator import ConfigValidator
 from deeplab.datasets.bands import Bands
 from deeplab.datasets.builtin import BUILTIN_DATASETS
 from deeplab.datasets.info import DatasetInfo
 from deeplab.errors import ConfigError
 from deeplab.methods.catalog import method_of
+from deeplab.methods.shared import builders
 from deeplab.protos.config_pb2 import ExperimentOptions
 
 
@@ -58,14 +57,16 @@ def check_config(config: ExperimentOptions, splits: Collection[str] = ()) -> lis
 
 
 def _check_layerwise(validator: ConfigValidator) -> None:
-    backbone = validator.options.model_options.backbone
+    options = validator.options.model_options.backbone
     solver = validator["trainer_options"]["solver_options"]
-    if backbone.name in VARIANTS:
-        depth = shape_of(backbone.name, backbone.transformer).depth
+    is_asked = any(fields.is_changed(solver.options, name) for name in check.LAYERWISE_FIELDS)
+    if not is_asked or validator.errors:  # A faulty backbone cannot be built.
+        return
+    if depth := builders.bare_backbone(options).depth:
         is_there = solver.options.backbone_tuned_blocks <= depth
         solver.require(is_there, "backbone_tuned_blocks", f"must be at most the depth, {depth}.")
-    elif backbone.name in BACKBONES and not BACKBONES[backbone.name].build.is_transformer:
-        reason = f"on {backbone.name}, which is not a transformer"
+    else:
+        reason = f"on {options.name}, which is not a transformer"
         solver.reject_if_set(reason, *check.LAYERWISE_FIELDS)
 
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -95,8 +97,15 @@ def test_the_best_checkpoint_keeps_its_thresholds_for_predictions(deeplab):
     fitted, raw = (library.Predictor.from_run("runs/tiny", o) for o in ([], [f"{fits}=false"]))
     stored = tensors("runs/tiny/best/ckpt-4")["thresholds"].decode()
     assert fitted.model.thresholds.dump(fitted.model.info) == stored
-    kept, candidates = ({s.box for s in p(photo((40, 40))).segments} for p in (fitted, raw))
-    assert kept < candidates
+    expected = {}
+    for segment in raw(photo((40, 40))).segments:
+        *weights, limit = json.loads(stored)[segment.name]
+        evidence = [np.log(segment.score / (1 - segment.score)), np.log(segment.area / 1024), 1]
+        if (chance := 1 / (1 + np.exp(-np.dot(weights, evidence)))) >= limit:
+            expected[segment.box] = pytest.approx(chance, abs=0.005)
+            assert expected[segment.box] != segment.score
+    assert expected
+    assert {s.box: s.score for s in fitted(photo((40, 40))).segments} == expected
 
 
 @pytest.mark.slow

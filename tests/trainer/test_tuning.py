@@ -53,6 +53,13 @@ def test_layerwise_fields_need_a_transformer_that_learns():
         tiny_model(decay)
     with pytest.raises(ConfigError, match="frozen backbone"):
         tiny_model(DINO, FROZEN, decay)
+    with pytest.raises(ConfigError, match="at most the depth, 3"):
+        tiny_model(f"{SOLVER}.backbone_tuned_blocks=4", method="eomt")
+
+
+def test_rotary_positions_have_no_table_to_size():
+    with pytest.raises(ConfigError, match="trained_side: has no effect"):
+        tiny_model("model_options.backbone.name=dinov3_small", method="eomt")
 
 
 def test_kept_features_teach_what_the_backbone_would_and_resume_exactly(deeplab, monkeypatch):

@@ -1,13 +1,16 @@
 """The learning rate, and the two optimizers: one for the backbone, one for the head."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
 
 from deeplab.methods.base import ParameterGroup
 from deeplab.protos.trainer_pb2 import SolverOptions
+
+Updater = Callable[[tf.Tensor, keras.Variable, tf.Tensor], None]
+"""For one step: takes a gradient, its variable and the learning rate."""
 
 
 def learning_rate(
@@ -41,21 +44,19 @@ class Adam(keras.optimizers.Adam):
         index = self._get_variable_index(variable)
         return {"m": self._momentums[index], "v": self._velocities[index]}
 
-    def update_step(
-        self, gradient: tf.Tensor, variable: keras.Variable, learning_rate: tf.Tensor
-    ) -> None:
+    def updater(self) -> Updater:
         count = tf.cast(self.iterations + 1, tf.float32)
-        tf.raw_ops.ResourceApplyAdam(
-            var=variable.value.handle,
-            **{name: slot.value.handle for name, slot in self.slots(variable).items()},
-            beta1_power=self.beta_1**count,
-            beta2_power=self.beta_2**count,
-            lr=learning_rate,
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
-            grad=gradient,
-        )
+        beta1, beta2, epsilon = map(tf.constant, (self.beta_1, self.beta_2, self.epsilon))
+        shared = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon}
+        shared |= {"beta1_power": beta1**count, "beta2_power": beta2**count}
+
+        def update(gradient: tf.Tensor, variable: keras.Variable, rate: tf.Tensor) -> None:
+            slots = {name: slot.value.handle for name, slot in self.slots(variable).items()}
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.value.handle, grad=gradient, lr=rate, **slots, **shared
+            )
+
+        return update
 
 
 class SGD(keras.optimizers.SGD):
@@ -65,11 +66,14 @@ class SGD(keras.optimizers.SGD):
     def slots(self, variable: keras.Variable) -> dict[str, keras.Variable]:
         return {"momentum": self.momentums[self._get_variable_index(variable)]}
 
+    def updater(self) -> Updater:
+        return self.update_step
+
 
 class GroupOptimizer:
     """Updates one group from gradients that are already the same on every replica.
 
-    It drives Keras's `update_step` itself. `Optimizer.apply` would synchronise the replicas
+    It updates each variable itself. `Optimizer.apply` would synchronise the replicas
     again, which TensorFlow does not allow inside the branch that skips a bad step.
     """
 
@@ -86,11 +90,12 @@ class GroupOptimizer:
     def update(self, gradients: Sequence[tf.Tensor], step: tf.Tensor) -> None:
         """Follow it with `count_update`."""
         full_rate, decay = self.learning_rate(step), self._solver.adamw_weight_decay
+        update, shares = self.optimizer.updater(), self.group.shares
         for gradient, (key, variable) in zip(gradients, self.group.variables.items(), strict=True):
-            rate = full_rate * self.group.shares.get(key, 1.0)
+            rate = full_rate * shares[key] if key in shares else full_rate
             if decay and is_kernel(variable):
                 variable.assign(variable - variable * (rate * decay))
-            self.optimizer.update_step(gradient, variable, rate)
+            update(gradient, variable, rate)
 
     def count_update(self, happened: tf.Tensor) -> None:
         # Keras's own `assign_add` would consult the other replicas, which XLA does not allow.

@@ -50,6 +50,11 @@ def create_backbone(config: ExperimentOptions, **changes: Any) -> Backbone:
     return BACKBONES[options.name].build(options.name, settings)
 
 
+def bare_backbone(options: Any) -> Backbone:
+    """To ask for its strides and depth. It has no variables until it is run."""
+    return BACKBONES[options.name].build(options.name, backbone_settings(options, Norm()))
+
+
 def backbone_settings(options: object, norm: Norm) -> BackboneSettings:
     return BackboneSettings(norm, **{name: getattr(options, name) for name in BACKBONE_FIELDS})
 

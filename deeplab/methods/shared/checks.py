@@ -7,9 +7,8 @@ from deeplab.backbones.catalog import BACKBONES
 from deeplab.backbones.dino import shape_of
 from deeplab.config.validator import ConfigValidator
 from deeplab.layers.conv import CONV_TYPES
-from deeplab.layers.norm import Norm
 from deeplab.losses.pixel import CLASS_DISTANCES, VALUE_DISTANCES
-from deeplab.methods.shared.builders import BACKBONE_FIELDS, backbone_settings
+from deeplab.methods.shared.builders import BACKBONE_FIELDS, bare_backbone
 from deeplab.protos.trainer_pb2 import LossOptions
 
 _OPTIONAL_BACKBONE_FIELDS = [name for name in BACKBONE_FIELDS if name != "output_stride"]
@@ -60,6 +59,8 @@ def check_backbone(backbone: ConfigValidator, *, any_stride: bool = False) -> Ma
             shape = shape_of(options.name, options.transformer)
             reason = f"must divide the width, {shape.width}."
             backbone["transformer"].require(shape.width % shape.heads == 0, "heads", reason)
+            if shape.rotary:
+                backbone["transformer"].reject_if_set("on rotary positions", "trained_side")
             if not any_stride:
                 backbone["transformer"].reject_if_set("in this method", "stride")
         if options.name.startswith("mobilenet") and options.HasField("use_squeeze_and_excite"):
@@ -67,7 +68,7 @@ def check_backbone(backbone: ConfigValidator, *, any_stride: bool = False) -> Ma
             backbone.require(options.use_squeeze_and_excite, "use_squeeze_and_excite", reason)
     if len(backbone.errors) > errors:
         return {}
-    return BACKBONES[options.name].build(options.name, backbone_settings(options, Norm())).strides
+    return bare_backbone(options).strides
 
 
 def check_decoder(
