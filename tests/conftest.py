@@ -8,9 +8,7 @@ import hypothesis
 import pytest
 
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # The expected values are a CPU's.
-# The last bits of oneDNN's convolutions depend on how threads share them, and many tests compare
-# exactly. The cores are busy anyway, as each has a process of tests.
-os.environ["TF_NUM_INTRAOP_THREADS"] = "1"
+os.environ["TF_NUM_INTRAOP_THREADS"] = "1"  # Each core has a process of tests.
 importlib.import_module("deeplab")  # It sets TensorFlow's environment, so it has to come first.
 
 gc.set_threshold(100_000)  # Tracing makes millions of objects; the default scans them too often.

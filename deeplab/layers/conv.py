@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from deeplab.layers.activations import Activation
 from deeplab.layers.base import Chain, Layer
 from deeplab.layers.norm import BatchNorm, Norm
-from deeplab.layers.weights import from_weights
+from deeplab.layers.weights import are_constant
 from deeplab.ops import kernel_gradients
 from deeplab.ops.kernel_gradients import KernelGradient
 from deeplab.ops.xla import is_compiling
@@ -129,18 +130,22 @@ class ConvNorm(Layer):
         self.activation = activation
 
     def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if training or not self.norm.built or features.dtype != tf.float32:
+        if training or not are_constant() or features.dtype != tf.float32:
             features = self.norm(self.conv(features))
         else:  # With the norm folded into its kernel, a CPU does all three in one pass.
-            kernel, bias = from_weights(self._folded)
+            kernel, bias = map(tf.constant, self._folded())
             features = tf.nn.bias_add(self.conv.convolve(features, self.conv.rate, kernel), bias)
             if not self.activation:  # TensorFlow would fuse a following sum too, and often fails.
                 features = tf.ensure_shape(features, features.shape)
         return self.activation(features) if self.activation else features
 
-    def _folded(self) -> tuple[tf.Tensor, tf.Tensor]:
-        scale, shift = self.norm.affine()
-        return self.conv.kernel * (scale if self.conv.channels else scale[:, None]), shift
+    def _folded(self) -> tuple[np.ndarray, np.ndarray]:
+        """Only as constants. TensorFlow caches a routine by shapes alone, but picks another for
+        variables, so folding those too would make the last bits depend on what ran before."""
+        with tf.init_scope():
+            scale, shift = (part.numpy() for part in self.norm.affine())
+            kernel = self.conv.kernel.numpy()
+        return kernel * (scale if self.conv.channels else scale[:, None]), shift
 
 
 CONV_TYPES = {"depthwise_separable_conv": True, "standard_conv": False}

@@ -2,9 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator, Sequence
-
-import tensorflow as tf
+from collections.abc import Iterator
 
 _are_blank = contextvars.ContextVar("blank", default=False)
 _are_constant = contextvars.ContextVar("constant", default=False)
@@ -33,10 +31,5 @@ def constant_weights(enabled: bool) -> contextlib.AbstractContextManager[None]:
     return _setting(_are_constant, enabled)
 
 
-def from_weights(compute: Callable[[], Sequence[tf.Tensor]]) -> Sequence[tf.Tensor]:
-    """What `compute` makes of variables alone."""
-    if not _are_constant.get():
-        return compute()
-    with tf.init_scope():
-        values = [part.numpy() for part in compute()]
-    return [tf.constant(part) for part in values]
+def are_constant() -> bool:
+    return _are_constant.get()

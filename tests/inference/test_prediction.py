@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import colors
 
-from deeplab.inference.chain import map_present, restore_size, without_repeats
+from deeplab.inference.chain import InferenceSettings, map_present, restore_size, without_repeats
 from deeplab.inference.prediction import Prediction
 from deeplab.inference.predictor import Predictor
 from deeplab.io.parallel import map_aside
 from deeplab.ops.resize import Grid
+from deeplab.pipeline.geometry import ResizeAndPad
 from deeplab.types import LabelMaps
 from deeplab.visualize.segments import hsv_to_rgb
 from tests.support.models import lively_predictor, photo
@@ -57,3 +58,17 @@ def test_work_aside_keeps_its_order_and_its_errors():
     assert list(map_aside(abs, [-1, 2, -3])) == [1, 2, 3]
     with pytest.raises(TypeError):
         list(map_aside(abs, [1, "a", 3]))
+
+
+def test_a_loaded_model_gives_the_same_bits_whatever_ran_before():
+    plain, image = lively_predictor(), photo((60, 80))
+    settings = InferenceSettings(ResizeAndPad((67, 83)))  # A size that no other test has cached.
+    before, final = (Predictor(plain.model, settings, is_final=final) for final in (False, True))
+
+    def logits():
+        return final.run([image])[0].outputs.semantic_logits
+
+    first = logits()
+    for _ in range(20):  # Threads have caches of their own, and take operations as they come.
+        before(image)
+        np.testing.assert_array_equal(logits(), first)
