@@ -6,6 +6,7 @@ python benchmarks/run.py [--json] [--reference_python PYTHON] [--pytorch_python 
 
 import argparse
 import contextlib
+import functools
 import json
 import statistics
 import sys
@@ -40,7 +41,7 @@ def sample(row: str, work: Workloads, sides: Mapping[str, Side]) -> Iterator[tup
         every_step = (
             f"trainer_options.{name}=1" for name in ("steps_per_loop", "save_summaries_steps")
         )
-        config = work.config(row, model, "coco", *sized(321, 4), f"{STEPS}=9", *every_step)
+        config = work.config(row, model, "coco", *sized(321, 4), f"{STEPS}=8", *every_step)
         jobs = {name: side.train(config) for name, side in sides.items()}
         yield row, {name: [seconds / 4 for seconds in job[1]] for name, job in jobs.items()}
         yield f"first_step_{model}", {name: [job[0]] for name, job in jobs.items()}
@@ -59,9 +60,15 @@ def sample_step(row: str, work: Workloads, ours: Side, pytorch: Side | None) -> 
             *sized(640, 1),
             "model_options.backbone.transformer={patch: 16 trained_side: 40}",
         ]
-    config, batch = work.config(row, model, "coco", *overrides), work.folder / f"{row}.npz"
-    samples = {"ours": ours.run("step", config, batch)}
+    config = work.config(f"step_{model}", model, "coco", *overrides)
+    batch = config.with_suffix(".npz")
+    samples = {"ours": _our_step(ours, config, batch)}
     return samples | ({"pytorch": pytorch.run(model, batch, mode)} if pytorch else {})
+
+
+@functools.cache
+def _our_step(ours: Side, config: Path, batch: Path) -> list[float]:
+    return ours.run("step", config, batch)
 
 
 def _task(row: str, work: Workloads, ours: Side) -> tuple[object, ...]:
@@ -76,7 +83,7 @@ def _task(row: str, work: Workloads, ours: Side) -> tuple[object, ...]:
             "evaluator_options.stuff_area_limit=0",
             "evaluator_options.nms_kernel=3",
         )
-        limits += ("evaluator_options.eval_steps=6",)  # DeepLab2 takes seconds for each photo.
+        limits += ("evaluator_options.eval_steps=3",)  # DeepLab2 takes seconds for each photo.
         config = work.config(row, "mobilenet_v3_small", "facades", *sized(321, 4), *young, *limits)
         ours.run("train", config, work.folder / "runs")
         return row, config, work.folder / "runs" / row

@@ -18,7 +18,7 @@ def measure(
     if warm_up:
         work()
     times: list[float] = []
-    while len(times) < _FEWEST_REPEATS or (len(times) < most and sum(times) < patience):
+    while len(times) < min(_FEWEST_REPEATS, most) or (len(times) < most and sum(times) < patience):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

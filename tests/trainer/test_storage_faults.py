@@ -1,6 +1,6 @@
 """Each file call of a job fails in turn. Nothing is lost, and the next start ends as it should.
 
-The job is the real one, around a network of one layer so that it can be run hundreds of times.
+The job is the real one, around the toy network, so that it can be run hundreds of times.
 """
 
 import errno
@@ -13,15 +13,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from deeplab.backbones.base import Backbone, BackboneSettings
 from deeplab.errors import UserError
 from deeplab.io import files
 from deeplab.io.storage import Disk
-from deeplab.layers.conv import Conv
-from deeplab.methods.base import Network
-from deeplab.methods.deeplab_v3 import DeepLabV3, class_layer
 from deeplab.runs import lock
-from deeplab.types import DenseOutputs
 from tests.support.bucket import URL, Bucket
 from tests.support.cli import tensors, tiny_config
 from trainer import runner_utils
@@ -38,24 +33,6 @@ FAULTS = {
 }
 
 
-class OneLayer(Backbone):
-    def __init__(self):
-        super().__init__("one layer", BackboneSettings())
-        self.conv = Conv(2, name="conv")
-
-    def call(self, images):
-        return self.conv(images)
-
-
-class SmallestNetwork(Network):
-    def __init__(self):
-        super().__init__()
-        self.encoder, self.classify = OneLayer(), class_layer(5)
-
-    def call(self, images, zoom=1.0, training=False):
-        return DenseOutputs(self.classify(self.encoder(images)))
-
-
 @pytest.fixture(autouse=True)
 def nothing_traced_or_drawn_twice(monkeypatch, tmp_path):
     create, batches = runner_utils.create_dataset, []
@@ -66,7 +43,6 @@ def nothing_traced_or_drawn_twice(monkeypatch, tmp_path):
         return (batch for batch in batches[first_step:])
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(DeepLabV3, "create_network", lambda self: SmallestNetwork())
     monkeypatch.setattr(runner_utils, "create_dataset", replay)
     monkeypatch.setattr(job.Devices, "distribute", lambda self, make: make(None))
     monkeypatch.setattr(launching, "on_replicas", lambda function, *_, **__: function)
