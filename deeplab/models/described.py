@@ -56,10 +56,10 @@ def describe(
     The last does not say which classes are stuff. Its names are looked up in the built-in tables,
     unless `stuff` lists them, or `classes` names the table to take in their place.
     """
-    if path := _config_file_of(source):
+    if config := _stated_config(source, overrides):
         if stuff is not None or classes:
             raise ConfigError(f"{source} states its classes. Remove --stuff and --classes.")
-        return load_config(path, overrides)
+        return config
     config, card = _eomt(source)
     with error_context(source):
         record_classes(config.eval_dataset_options, _class_table(card, stuff, classes))
@@ -68,14 +68,21 @@ def describe(
 
 def describe_network(source: str) -> ExperimentOptions:
     """The same for other classes, so that the source's own need not be known."""
-    return load_config(path) if (path := _config_file_of(source)) else _eomt(source)[0]
+    return _stated_config(source) or _eomt(source)[0]
 
 
-def _config_file_of(source: str) -> str | None:
+def _stated_config(source: str, overrides: Sequence[str] = ()) -> ExperimentOptions | None:
     if source in published_names():
-        return _recipe_of(source)
+        return load_config(_recipe_of(source), [*_backbone_size_of(source), *overrides])
     run = RunFolder.holding(source)
-    return run.config_path if run else None
+    return load_config(run.config_path, overrides) if run else None
+
+
+def _backbone_size_of(name: str) -> list[str]:
+    """As overrides. `configs/` holds one size of each of these two."""
+    if found := re.search(r"swidernet.*_1_1_([\d.]+)_", name):
+        return [f"model_options.backbone.backbone_layer_multiplier={found[1]}"]
+    return [f"model_options.backbone.name={n}" for n in re.findall("convnext_[a-z]+", name)]
 
 
 def _recipe_of(name: str) -> str:
@@ -83,7 +90,7 @@ def _recipe_of(name: str) -> str:
 
     def words(text: str) -> set[str]:
         text = text.replace("resnet50beta", "resnet50_beta").replace("maxs_gelu", "axial_resnet50")
-        found = re.split("[/_.]", re.sub(r"res(?=\d)", "", text))
+        found = re.split("[/_.]", re.sub(r"res(?=\d)|(?<=convnext)_[a-z]+", "", text))
         return set(found) - {"configs", "textproto", "deeplab", "step"}
 
     fitting = [path for path in recipe_paths() if words(path) <= words(name)]

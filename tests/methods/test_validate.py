@@ -6,6 +6,7 @@ from deeplab.config.check import EVAL_SPLIT, TRAIN_SPLIT
 from deeplab.datasets.splits import stated_classes
 from deeplab.errors import ConfigError
 from deeplab.models.config import load_config
+from deeplab.models.described import describe
 from deeplab.models.validate import check_config, match_class_count
 from tests.support.cli import tiny_config
 from tests.support.reference import ROOT, shared
@@ -116,3 +117,30 @@ def test_kmax_variants_become_options(dataset, slots, levels, semantic_decoder, 
     assert kmax.use_auxiliary_semantic_decoder == semantic_decoder
     assert kmax.transformer_drop_path_keep_prob == pytest.approx(keep_prob)
     assert (kmax.pixel_space_head.head_channels, kmax.transformer_depths) == (7, [1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("resnet50_os32_panoptic_deeplab_coco_train_2", "coco/panoptic_deeplab/resnet50_os32"),
+        ("kmax_convnext_tiny_coco_train", "coco/kmax_deeplab/kmax_meta_convnext_tiny_os32"),
+        (
+            "swidernet_sac_1_1_4.5_os16_panoptic_deeplab_cityscapes_trainfine",
+            "cityscapes/panoptic_deeplab/swidernet_sac_1_1_4.5_os16",
+        ),
+    ],
+)
+def test_a_published_name_describes_the_network_of_deeplab2s_config(name, theirs):
+    configs = describe(name), load_config(str(shared(f"reference/configs/{theirs}.textproto")))
+    ours, expected = (
+        (
+            model.WhichOneof("meta_architecture"),
+            b.name,
+            b.output_stride,
+            b.backbone_layer_multiplier,
+        )
+        for model, b in ((c.model_options, c.model_options.backbone) for c in configs)
+    )
+    assert ours == expected
+    with pytest.raises(ConfigError, match="no model like"):
+        describe("resnet50_imagenet1k")
