@@ -171,7 +171,16 @@ def test_float16_overflow_halves_the_loss_scale_and_is_no_fault():
     assert not changed_keys(setup.before, values_of(setup.network))
 
 
+@pytest.fixture
+def graphs_as_traced():
+    """TensorFlow would fuse two graphs differently, and a last bit can turn a ReLU on or off."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    yield
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
 @pytest.mark.slow
+@pytest.mark.usefixtures("graphs_as_traced")
 @pytest.mark.parametrize("method", ["max_deeplab", "kmax_deeplab"])
 def test_recomputation_changes_no_weight_and_no_statistic(method):
     # With few values under each batch norm, the order of summation alone would show.
