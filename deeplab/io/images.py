@@ -68,6 +68,7 @@ def decode_segment_ids(content: bytes, path: str) -> np.ndarray:
     if (header.format, header.mode, header.info) == ("PNG", "RGB", {}) and content[24] == 8:
         with contextlib.suppress(imagecodecs.PngError):  # Twice as fast. Pillow words the error.
             colors = imagecodecs.png_decode(content)
+            # Each id is read as four bytes and masked to three, so one more must follow.
             row = np.append(colors, np.uint8(0))
             return np.ndarray(colors.shape[:2], "<i4", row, 0, colors.strides[:2]) & 0xFFFFFF
     image = decode_image(content, path)

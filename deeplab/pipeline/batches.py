@@ -128,7 +128,8 @@ def _draw(
     def arrays_at(position: int) -> Sequence[np.ndarray]:
         epoch, offset = divmod(position, len(source))
         clip = source.clip(int(order(epoch)[offset]))
-        rng = np.random.default_rng([seed, epoch, stream, 1 + offset])  # A final 0 adds nothing.
+        # NumPy ignores a final 0, which would repeat the seed of `order`.
+        rng = np.random.default_rng([seed, epoch, stream, 1 + offset])
         return augmentation(clip, rng, padding_label=padding_label, zoom=zoom)
 
     frame = _frame(source, augmentation.crop)

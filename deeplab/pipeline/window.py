@@ -41,7 +41,8 @@ class Window:
 
         if image.shape[2] == 3:
             return warp(image)
-        return np.dstack([warp(band) for band in np.moveaxis(image, 2, 0)])  # Or it would round.
+        # With most other numbers of bands, OpenCV rounds positions to 1/32 of a pixel.
+        return np.dstack([warp(band) for band in np.moveaxis(image, 2, 0)])
 
     def nearest(self, label: np.ndarray, grid: Grid) -> np.ndarray:
         """The kept part of [H, W]."""
